@@ -1,0 +1,9 @@
+"""Align and stitch images from any sensors, with nothing to tune.
+
+Names load on first use, so importing the package costs nothing. `__init__.pyi` lists them.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,70 @@
+"""How the CPU kernels are compiled."""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import event
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Reordering sums lets loops vectorise. Full fastmath would also assume that NaN never occurs.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+}
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, keep the result on disk, and run without the GIL."""
+    return cast("F", numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """Compile into each kernel that calls it."""
+    return cast("F", numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def _copy_four(_context: Any, source: Any, _start: Any, target: Any, _to: Any) -> tuple[Any, Any]:
+    """`target[to:to + 4] = source[start:start + 4]` for float32, as one 16-byte move."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def address(position: int) -> Any:
+            array = context.make_array(signature.args[position])(
+                context, builder, arguments[position]
+            )
+            element = builder.gep(array.data, [arguments[position + 1]])
+            return builder.bitcast(element, ir.VectorType(ir.FloatType(), 4).as_pointer())
+
+        builder.store(builder.load(address(0), align=4), address(2), align=4)
+
+    return numba.none(source, numba.int64, target, numba.int64), generate
+
+
+copy_four: Callable[[Any, Any, Any, Any], None] = intrinsic(_copy_four)
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("gpureg").warning(
+        "Compiling CPU kernels. They are cached, so this happens once."
+    )
+
+
+class _Announcer(event.Listener):
+    """Numba starts a compile event only when its disk cache has missed."""
+
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"].py_func.__module__.startswith(__package__):
+            _announce()
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

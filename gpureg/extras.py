@@ -1,0 +1,19 @@
+"""Optional dependencies."""
+
+from importlib import import_module
+from typing import Any
+
+from gpureg.errors import MissingExtraError
+
+EXTRAS = {"cuda12, cuda13": "cupy", "geo": "rasterio"}
+"""Each extra, and a module that shows it to be installed."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import a module that an extra provides, or say how to get it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs the extra {extra}: in gpureg's folder, run pip install '.[{extra}]'"
+        ) from error

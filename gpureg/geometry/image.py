@@ -1,0 +1,148 @@
+"""An image: pixels, their place in the world, and which of them count."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpureg.arrays import Flags, Pixels
+from gpureg.errors import InputError, InputTypeError, choose
+from gpureg.geometry.grid import Grid
+
+AXES = {"yx": (2, None), "yxc": (3, 2), "cyx": (3, 0), "zyx": (3, None)}
+AXES |= {"zyxc": (4, 3), "czyx": (4, 0), "zcyx": (4, 1)}
+"""For each layout, the number of axes and which of them holds the channels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """A 2D or 3D image with any number of channels. Make one by `from_array` or `gpureg.read`.
+
+    Attributes:
+        pixels: Indexed [z, ]y, x, channel; there is always a channel axis.
+        grid: Where the pixels lie.
+        channel_axis: Where `array` puts the channels, or None if it has no such axis.
+        colour: The channels are grey or red, green and blue, then alpha if their number is even.
+        nodata: The value that marks a missing pixel.
+        name: What messages call the image.
+        channel_names: The channels' names, where the file gave them.
+        path: The file or folder that it was read from.
+    """
+
+    pixels: Pixels = field(repr=False)
+    grid: Grid
+    channel_axis: int | None = None
+    colour: bool = False
+    nodata: float | None = None
+    name: str = "the image"
+    channel_names: tuple[str, ...] = ()
+    path: Path | None = None
+
+    @classmethod
+    def from_array(
+        cls,
+        array: ArrayLike,
+        *,
+        axes: str | None = None,
+        grid: Grid | None = None,
+        nodata: float | None = None,
+        name: str = "the image",
+    ) -> "Image":
+        """Wrap a NumPy or CuPy array.
+
+        Args:
+            array: The pixels.
+            axes: One of `yx`, `yxc`, `cyx`, `zyx`, `zyxc`, `czyx` and `zcyx`. By default the last
+                of three axes holds channels if it is at most 4 long, as does the last of four.
+                A volume of one slice is 2D.
+            grid: The geometry. By default the world is the pixel grid.
+            nodata: The value that marks a missing pixel.
+            name: What messages call the image.
+        """
+        values = host_array(array, name)
+        rank, channel_axis = choose("axes", axes or _usual_axes(values, name), AXES)
+        if rank != values.ndim:
+            raise InputError(
+                f"{name} has shape {values.shape}, which does not fit the axes {axes!r}"
+            )
+        pixels = (
+            values[..., None] if channel_axis is None else np.moveaxis(values, channel_axis, -1)
+        )
+        grid = grid or Grid.of_pixels(pixels.shape[:-1])
+        if grid.shape != pixels.shape[:-1]:
+            raise InputError(f"{name} has shape {pixels.shape[:-1]} but its grid has {grid.shape}")
+        if grid.ndim == 3 and len(pixels) == 1:
+            pixels, grid, channel_axis = (
+                pixels[0],
+                grid.flattened(),
+                channel_axis and channel_axis - 1,
+            )
+        grid.check(name)
+        colour = channel_axis == grid.ndim == 2 and pixels.shape[-1] in (3, 4)
+        return cls(pixels, grid, channel_axis, colour, nodata, name)
+
+    @property
+    def array(self) -> Pixels:
+        """The pixels, with the axes that they came with."""
+        if self.channel_axis is None:
+            return self.pixels[..., 0]
+        return np.moveaxis(self.pixels, -1, self.channel_axis)
+
+    @property
+    def ndim(self) -> int:
+        """The number of spatial dimensions: 2 or 3."""
+        return self.grid.ndim
+
+    @property
+    def has_alpha(self) -> bool:
+        """Whether the last channel is opacity."""
+        return self.colour and self.pixels.shape[-1] % 2 == 0
+
+    def present(self) -> Flags | None:
+        """Which pixels are neither transparent nor no-data; None if the image can have neither."""
+        present: Flags | None = None
+        if self.has_alpha:
+            present = self.pixels[..., -1] > 0
+        if self.nodata is not None and not np.isnan(self.nodata):
+            holds_data = np.asarray((self.pixels != self.nodata).any(axis=-1))
+            present = holds_data if present is None else present & holds_data
+        return present
+
+    def in_native_grid(self) -> "Image":
+        """The image with its file's own geometry, which may make it a volume of one slice."""
+        grid = self.grid.native or self.grid
+        return replace(self, pixels=self.pixels.reshape(*grid.shape, -1), grid=grid)
+
+    def with_grid(self, grid: Grid) -> "Image":
+        """The same pixels, placed elsewhere."""
+        return replace(self, grid=grid)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Pixels:
+        return np.array(self.array, dtype=dtype, copy=copy)
+
+
+def host_array(array: Any, name: str) -> Pixels:
+    """A NumPy array of real numbers in this machine's byte order, from any array-like."""
+    if hasattr(array, "__cuda_array_interface__"):
+        array = array.get()
+    if np.ma.is_masked(array):
+        array = array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
+    try:
+        values = np.asarray(array)
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array") from error
+    if values.dtype.kind not in "buif":
+        raise InputTypeError(f"{name} must hold real numbers, not {values.dtype}")
+    if values.size == 0:
+        raise InputError(f"{name} is empty: its shape is {values.shape}")
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _usual_axes(values: Pixels, name: str) -> str:
+    if not 2 <= values.ndim <= 4:
+        raise InputError(
+            f"{name} has shape {values.shape}; an image is 2D or 3D, with or without channels"
+        )
+    return {2: "yx", 3: "yxc" if values.shape[-1] <= 4 else "zyx", 4: "zyxc"}[values.ndim]

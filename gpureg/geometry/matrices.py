@@ -1,0 +1,68 @@
+"""Homogeneous matrices, batched over any leading axes."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpureg.arrays import Floats
+
+
+def homogeneous(linear: ArrayLike, offset: ArrayLike = 0.0) -> Floats:
+    """The (..., d+1, d+1) matrices of `point -> linear @ point + offset`."""
+    linear, offset = np.asarray(linear), np.asarray(offset)
+    ndim = linear.shape[-1]
+    batch = np.broadcast_shapes(linear.shape[:-2], offset.shape[:-1])
+    matrices = np.zeros((*batch, ndim + 1, ndim + 1))
+    matrices[..., :ndim, :ndim] = linear
+    matrices[..., :ndim, ndim] = offset
+    matrices[..., ndim, ndim] = 1
+    return matrices
+
+
+def translation(offset: Floats) -> Floats:
+    """The matrices that shift by (..., d) offsets."""
+    return homogeneous(np.eye(offset.shape[-1]), offset)
+
+
+def carrying(linear: Floats, source: Floats, target: Floats) -> Floats:
+    """The matrices with these linear parts that take the point `source` to `target`."""
+    return homogeneous(linear, target - (linear @ source[..., None])[..., 0])
+
+
+def project(matrices: Floats, points: Floats) -> Floats:
+    """Map (n, d) points by (..., d+1, d+1) matrices, giving (..., n, d)."""
+    mapped = points @ matrices[..., :-1].swapaxes(-1, -2) + matrices[..., None, :, -1]
+    return mapped[..., :-1] / mapped[..., -1:]
+
+
+def jacobian(matrices: Floats, point: Floats) -> Floats:
+    """The (..., d, d) linear maps that the matrices come to near one point."""
+    mapped = matrices[..., :-1] @ point + matrices[..., -1]
+    weight = mapped[..., -1, None, None]
+    lean = mapped[..., :-1, None] / weight * matrices[..., -1:, :-1]
+    return (matrices[..., :-1, :-1] - lean) / weight
+
+
+def is_affine(matrices: Floats) -> bool:
+    """Whether no matrix has perspective."""
+    return not matrices[..., -1, :-1].any()
+
+
+def is_invertible(matrix: Floats) -> bool:
+    """Whether one matrix is finite and flattens no direction, whatever its units and offset."""
+    if not np.isfinite(matrix).all():
+        return False
+    if is_affine(matrix):
+        return bool(matrix[-1, -1] != 0 and np.linalg.cond(matrix[:-1, :-1]) < 1e12)
+    return bool(np.linalg.det(matrix) != 0)
+
+
+@cache
+def stretches(ndim: int) -> Floats:
+    """An orthonormal basis of the symmetric matrices with no trace: 2 in 2D and 5 in 3D."""
+    axes = np.eye(ndim)
+    basis = [np.diag(axes[:k].sum(0) - k * axes[k]) for k in range(1, ndim)]
+    for k in range(1, ndim):
+        basis += [np.outer(axes[j], axes[k]) + np.outer(axes[k], axes[j]) for j in range(k)]
+    return np.array([matrix / np.linalg.norm(matrix) for matrix in basis])

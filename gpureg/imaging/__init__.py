@@ -1,0 +1,1 @@
+"""Image operations, written once on top of the backend protocol."""

@@ -1,0 +1,1 @@
+"""Files: images with their geometry, transforms and tables."""

@@ -1,0 +1,91 @@
+"""PNG, JPEG and other ordinary pictures, as a viewer shows them. Their DPI is ignored."""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image as Pillow
+
+from gpureg.arrays import Pixels
+from gpureg.errors import InputError
+from gpureg.geometry.image import Image
+from gpureg.memory import require_memory
+
+_EXIF_ORIENTATION = 274
+_AS_STORED = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
+_JPEG_QUALITY = 95
+_limit_lock = threading.Lock()
+
+
+def read(path: Path, axes: str | None) -> Image:
+    with open_header(path) as picture:
+        require_memory(str(path), picture.width * picture.height * len(picture.getbands()))
+        if picture.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits
+            from imagecodecs import png_decode
+
+            pixels, exif = png_decode(path.read_bytes()), Pillow.Exif()
+            exif.load(picture.info.get("exif", b""))
+        else:
+            mode = (
+                "L" if picture.mode == "1" else "RGBA" if picture.has_transparency_data else "RGB"
+            )
+            pixels, exif = (
+                np.asarray(picture if picture.mode in _AS_STORED else picture.convert(mode)),
+                picture.getexif(),
+            )
+    pixels = upright(pixels, exif.get(_EXIF_ORIENTATION, 1))
+    image = Image.from_array(pixels, axes="yxc"[: pixels.ndim], name=str(path))
+    return replace(image, colour=pixels.ndim == 3)
+
+
+def open_header(path: Path) -> Pillow.Image:
+    """Open a picture of any size: Pillow's own limit is below that of real scans."""
+    with _limit_lock:
+        limit, Pillow.MAX_IMAGE_PIXELS = Pillow.MAX_IMAGE_PIXELS, None
+        try:
+            return Pillow.open(path)
+        finally:
+            Pillow.MAX_IMAGE_PIXELS = limit
+
+
+def upright(pixels: Pixels, orientation: int, y: int = 0) -> Pixels:
+    """Undo an EXIF or TIFF orientation; `y` is the rows' axis, and the columns' follows it."""
+    flips = {2: [y + 1], 3: [y, y + 1], 4: [y], 6: [y + 1], 7: [y, y + 1], 8: [y]}.get(
+        orientation, []
+    )
+    return np.flip(pixels.swapaxes(y, y + 1) if 5 <= orientation <= 8 else pixels, flips)
+
+
+def holds(image: Image) -> bool:
+    """Whether a PNG can hold the image's values."""
+    return (
+        image.ndim == 2
+        and image.pixels.dtype in (np.uint8, np.uint16)
+        and (image.colour or image.pixels.shape[-1] == 1)
+    )
+
+
+def write(path: Path, image: Image) -> None:
+    lossless = path.suffix.lower() == ".png"
+    if not holds(image) or (not lossless and (image.pixels.dtype != np.uint8 or image.has_alpha)):
+        described = f"{image.ndim}D {image.pixels.dtype} with {image.pixels.shape[-1]} channel(s)"
+        raise InputError(
+            f"a {path.suffix} file cannot hold this image, which is {described}; use .tif"
+        )
+    pixels = image.pixels[..., 0] if image.pixels.shape[-1] == 1 else image.pixels
+    if lossless:
+        path.write_bytes(encode_png(pixels))
+    else:
+        Pillow.fromarray(pixels).save(path, quality=_JPEG_QUALITY)
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    """A quickly compressed PNG."""
+    from imagecodecs import PNG, png_encode
+
+    return bytes(
+        png_encode(
+            np.ascontiguousarray(pixels), level=1, strategy=PNG.STRATEGY.RLE, filter=PNG.FILTER.UP
+        )
+    )

@@ -1,0 +1,150 @@
+"""Reading and writing images, by the file's name."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from gpureg.errors import FileError, GpuregError, InputError, MissingFileError
+from gpureg.geometry.grid import PIXEL
+from gpureg.geometry.image import Image
+from gpureg.io.staging import staged
+
+PathLike: TypeAlias = str | os.PathLike[str]
+ImageLike: TypeAlias = Image | PathLike | ArrayLike
+
+_WRITTEN = {
+    "tiff": (".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf"),
+    "picture": (".png", ".jpg", ".jpeg", ".bmp"),
+    "nifti": (".nii.gz", ".nii"),
+    "itk": (".nrrd", ".mha"),
+    "ome_zarr": (".ome.zarr", ".zarr"),
+    "npy": (".npy",),
+}
+_ONLY_READ = {
+    "tiff": (".svs", ".tf8"),
+    "picture": (".gif", ".webp", ".pgm", ".ppm"),
+    "itk": (".nhdr", ".mhd", ".dcm"),
+}
+WRITERS = {suffix: module for module, suffixes in _WRITTEN.items() for suffix in suffixes}
+READERS = WRITERS | {
+    suffix: module for module, suffixes in _ONLY_READ.items() for suffix in suffixes
+}
+
+
+def read(path: PathLike, *, axes: str | None = None) -> Image:
+    """Read an image with its geometry. Stored slopes and intercepts are applied.
+
+    Args:
+        path: A picture, TIFF (plain, OME, ImageJ or GeoTIFF), NIfTI, NRRD, MetaImage, DICOM or
+            `.npy` file, or a folder that holds an OME-Zarr image or one DICOM series.
+        axes: The layout of a `.npy`, TIFF or OME-Zarr array, as in `Image.from_array`, where the
+            file does not say or says wrongly.
+    """
+    path = Path(path)
+    with reading(path):
+        module = READERS.get(suffix_of(path))
+        if path.is_dir():
+            module = (
+                "ome_zarr"
+                if (path / "zarr.json").exists() or (path / ".zattrs").exists()
+                else "dicom"
+            )
+        if module is None:
+            raise InputError(
+                f"{path} is of no known image type; gpureg reads {', '.join(READERS)} and DICOM folders"
+            )
+        image: Image = _format(module).read(path, axes)
+    return replace(image, path=path)
+
+
+def write(path: PathLike, image: Image | ArrayLike, *, overwrite: bool = False) -> None:
+    """Write an image, whole or not at all, with as much of its geometry as the format holds."""
+    path = Path(path)
+    check_writable(path)
+    with staged(path, overwrite=overwrite) as draft:
+        write_draft(draft, as_image(image, "the image"))
+
+
+def write_draft(path: Path, image: Image) -> None:
+    """Write straight to `path`; the caller stages it."""
+    module = WRITERS[suffix_of(path)]
+    keeps_slice = (
+        module in ("nifti", "itk")
+        or image.grid.native is None
+        or image.grid.native.ndim == image.ndim
+    )
+    native = image.in_native_grid()
+    _format(module).write(path, native if keeps_slice else image.with_grid(native.grid.flattened()))
+
+
+def check_writable(path: Path) -> None:
+    """Raise unless the name is that of a format that can be written."""
+    if suffix_of(path) not in WRITERS:
+        raise InputError(
+            f"{path} is of no image type that gpureg writes; use one of {', '.join(WRITERS)}"
+        )
+
+
+def as_image(source: ImageLike, name: str, axes: str | None = None) -> Image:
+    """An image from a path or an array. `name` is what messages call an array."""
+    if isinstance(source, Image):
+        return replace(source, name=name) if source.name == Image.name else source
+    if isinstance(source, str | os.PathLike):
+        return read(source, axes=axes)
+    return Image.from_array(source, axes=axes, name=name)
+
+
+def as_mask(source: ImageLike | None, name: str) -> Image | None:
+    """As `as_image`, for a mask that may be absent."""
+    return None if source is None else as_image(source, name)
+
+
+def fitting_suffix(image: Image, fixed: Image, moving: Image) -> str:
+    """The format for `moving` once it is warped: the fixed image's if that has geometry, else its own."""
+    from gpureg.io.formats.picture import holds
+
+    grid = image.grid.native or image.grid
+    if grid.unit != PIXEL:
+        own = suffix_of(fixed.path) if fixed.path else ""
+        if READERS.get(own) in ("nifti", "itk", "tiff", "ome_zarr") and own in WRITERS:
+            return own
+        return (
+            ".tif"
+            if grid.crs or grid.unit != "mm"
+            else {".nhdr": ".nrrd", ".mhd": ".mha"}.get(own, ".nii.gz")
+        )
+    own = suffix_of(moving.path) if moving.path else ""
+    if READERS.get(own) == "picture" and holds(image):
+        return ".png"
+    return own if WRITERS.get(own) in ("tiff", "npy", "ome_zarr") else ".tif"
+
+
+def suffix_of(path: Path) -> str:
+    """The known ending of a name, in lower case, or an empty string."""
+    return next((suffix for suffix in READERS if path.name.lower().endswith(suffix)), "")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a library raises about a file into one line that names the file."""
+    if not path.exists():
+        raise MissingFileError(f"{path} does not exist")
+    try:
+        yield
+    except GpuregError:
+        raise
+    except PermissionError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from error
+    except Exception as error:  # every decoder has exceptions of its own
+        cause = " ".join(str(error).rpartition("ERROR: ")[2].split()) or type(error).__name__
+        raise InputError(f"cannot read {path}: {cause}") from error
+
+
+def _format(module: str) -> Any:
+    return import_module(f"gpureg.io.formats.{module}")

@@ -1,0 +1,74 @@
+"""Outputs that appear whole or not at all."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gpureg.errors import FileError, GpuregError, OutputExistsError
+
+_ZARR_MARKS = ("zarr.json", ".zgroup")
+
+
+def check_free(
+    paths: Iterable[Path], *, overwrite: bool, inputs: Iterable[Path | None] = ()
+) -> None:
+    """Raise if writing these paths would replace anything that it may not."""
+    sources = [source.resolve() for source in inputs if source]
+    for path in paths:
+        if blocker := next((parent for parent in path.parents if parent.is_file()), None):
+            raise FileError(f"cannot write {path}: {blocker} is a file, not a folder")
+        if not path.exists():
+            continue
+        if any(source.is_relative_to(path.resolve()) for source in sources):
+            raise OutputExistsError(
+                f"{path} is an input, so it will not be replaced; write somewhere else"
+            )
+        if path.is_dir() and not any((path / mark).exists() for mark in _ZARR_MARKS):
+            raise OutputExistsError(
+                f"{path} is a folder, so it will not be replaced; write somewhere else"
+            )
+        if not overwrite:
+            raise OutputExistsError(
+                f"{path} exists; pass --overwrite (overwrite=True) to replace it"
+            )
+
+
+@contextmanager
+def staged(path: Path, *, overwrite: bool) -> Iterator[Path]:
+    """A path to write to, which becomes `path` if all goes well."""
+    check_free([path], overwrite=overwrite)
+    with staged_folder(path.parent, subject=path) as drafts:
+        yield drafts / path.name
+
+
+@contextmanager
+def staged_folder(
+    folder: Path, replacing: Iterable[Path] = (), subject: Path | None = None
+) -> Iterator[Path]:
+    """A hidden folder to write in. If all goes well its files move to `folder`, and `replacing` go."""
+    created = [parent for parent in (folder, *folder.parents) if not parent.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".gpureg-unfinished-", dir=folder) as name:
+            drafts, retired = Path(name, "new"), Path(name, "old")
+            drafts.mkdir()
+            retired.mkdir()
+            yield drafts
+            written = sorted(drafts.iterdir())
+            for old in {*replacing, *(folder / draft.name for draft in written)}:
+                if old.is_dir() or (old.exists() and not (drafts / old.name).is_file()):
+                    shutil.move(old, retired)
+            for draft in written:
+                draft.replace(folder / draft.name)
+        created.clear()
+    except GpuregError:
+        raise
+    except (OSError, RuntimeError) as error:  # SimpleITK raises RuntimeError
+        cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
+        raise FileError(f"cannot write {subject or folder}: {cause}") from error
+    finally:
+        for parent in created:
+            with suppress(OSError):
+                parent.rmdir()

@@ -1,0 +1,92 @@
+"""`transform.json`, and taking a transform in whatever form the user has it."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpureg.errors import InputError
+from gpureg.geometry.grid import PIXEL, Grid
+from gpureg.geometry.image import Image
+from gpureg.geometry.transform import Transform
+from gpureg.io.images import PathLike, reading
+from gpureg.io.itk_transforms import ITK_SUFFIXES, from_itk_space, read_itk_transform
+
+TransformLike: TypeAlias = Transform | PathLike | ArrayLike
+
+FORMAT = 1
+
+
+def transform_record(transform: Transform) -> dict[str, Any]:
+    """The part of `transform.json` that is the transform."""
+    return {
+        "format": FORMAT,
+        "direction": "fixed to moving",
+        "unit": transform.unit,
+        "matrix": transform.matrix.tolist(),
+        "pixel_matrix": transform.pixel_matrix.tolist(),
+        "fixed": _grid_record(transform.fixed),
+        "moving": _grid_record(transform.moving),
+    }
+
+
+def read_transform(path: PathLike) -> Transform:
+    """Read a `transform.json`, or a linear ITK transform, which is then in ITK's physical space."""
+    path = Path(path)
+    with reading(path):
+        if path.suffix.lower() in ITK_SUFFIXES:
+            return read_itk_transform(path)
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+        if not isinstance(record, dict) or "matrix" not in record:
+            raise ValueError("it is not a transform file: it has no matrix")
+        if record.get("format", FORMAT) != FORMAT:
+            raise ValueError(f"it has format {record['format']!r}, which needs a newer gpureg")
+        try:
+            return Transform(
+                record["matrix"], _grid(record.get("fixed")), _grid(record.get("moving"))
+            )
+        except InputError as error:
+            raise ValueError(error) from error
+
+
+def as_transform(given: TransformLike, fixed: Image, moving: Image) -> Transform:
+    """The user's transform, in the world of two images that share one."""
+    if isinstance(given, str | os.PathLike):
+        is_itk = Path(given).suffix.lower() in ITK_SUFFIXES
+        given = read_transform(given)
+        given = from_itk_space(given, fixed, moving) if is_itk else given
+    transform = given if isinstance(given, Transform) else Transform(given)
+    if transform.ndim != fixed.ndim:
+        raise InputError(f"the transform is {transform.ndim}D, but {fixed.name} is {fixed.ndim}D")
+    if transform.unit == PIXEL:
+        return Transform(
+            moving.grid.to_world @ transform.pixel_matrix @ fixed.grid.to_pixels,
+            fixed.grid,
+            moving.grid,
+        )
+    return Transform(transform.in_unit(fixed.grid.unit).matrix, fixed.grid, moving.grid)
+
+
+def _grid_record(grid: Grid | None) -> dict[str, Any] | None:
+    if grid is None:
+        return None
+    record = {
+        "shape": [int(n) for n in grid.shape],
+        "to_world": grid.to_world.tolist(),
+        "unit": grid.unit,
+    }
+    return record | {"crs": grid.crs, "native": _grid_record(grid.native)}
+
+
+def _grid(record: dict[str, Any] | None) -> Grid | None:
+    if record is None:
+        return None
+    shape, to_world = tuple(map(int, record["shape"])), np.array(record["to_world"], float)
+    if min(shape) < 1:
+        raise ValueError(f"a grid has shape {shape}")
+    grid = Grid(shape, to_world, record["unit"], record.get("crs"), _grid(record.get("native")))
+    (grid.flattened() if len(shape) == 3 and shape[0] == 1 else grid).check("a grid")
+    return grid

@@ -1,0 +1,27 @@
+"""Refusing, before it is allocated, what cannot fit in memory."""
+
+from functools import cache
+from pathlib import Path
+
+from gpureg.errors import TooLargeError
+
+_ALWAYS_FITS = 2**28  # bytes; below this, asking the system is not worth an import
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def require_memory(what: str, size: float) -> None:
+    """Raise if `size` bytes are more than half of this machine's memory."""
+    if size > _ALWAYS_FITS and size > (limit := total_memory() / 2):
+        raise TooLargeError(
+            f"{what} would take {size / 2**30:,.1f} GiB; the limit is {limit / 2**30:,.1f} GiB, half of this "
+            "machine's memory. Use a smaller level of the image, or a larger machine"
+        )
+
+
+@cache
+def total_memory() -> int:
+    """The bytes that this machine, or this container, has."""
+    import psutil
+
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    return min(int(psutil.virtual_memory().total), int(limit) if limit.isdecimal() else 2**63)

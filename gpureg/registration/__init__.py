@@ -1,0 +1,1 @@
+"""Registration of one image to another: pyramid, proposals, search, refinement and verdict."""

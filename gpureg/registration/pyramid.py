@@ -1,0 +1,94 @@
+"""One image at any resolution, on the device."""
+
+from dataclasses import replace
+from math import prod
+from operator import floordiv, ge, mod
+
+import numpy as np
+
+from gpureg.arrays import Floats, Shape
+from gpureg.backends.protocol import Backend
+from gpureg.geometry.matrices import project
+from gpureg.imaging.field import Field
+from gpureg.imaging.grey import Grey, bounding_box
+from gpureg.metrics.comparison import features
+from gpureg.metrics.protocol import Metric
+from gpureg.registration.exposure import survey
+
+
+_BASE_PIXELS = 2**20  # a larger image is read whole only once, to make a level of about this size
+
+
+class Pyramid:
+    """Block means of an image's content, each made from the coarsest level that divides it.
+
+    Attributes:
+        grid: The part of the image that is used, at full resolution.
+        volume: The area or volume of that part's unmasked pixels.
+        finest: The smallest resolution that shows anything new.
+    """
+
+    def __init__(self, grey: Grey, backend: Backend) -> None:
+        if grey.mask is not None:
+            grey = grey.cropped(bounding_box(grey.mask))
+        self.window, content, coverage = survey(grey)
+        self.backend, self._grey = backend, grey.cropped(content)
+        self.grid = self._grey.grid
+        self.volume = min(coverage * grey.grid.volume, self.grid.volume)
+        self.finest = float(np.sort(self.grid.spacing)[:2].mean())
+        self._base = self._blocks(
+            (self.grid.volume / _BASE_PIXELS) ** (1 / self.grid.ndim), (1,) * self.grid.ndim
+        )
+        self._levels: dict[Shape, Field] = {}
+        self._features: dict[tuple[Metric, float, Shape], Field] = {}
+
+    def factors(self, resolution: float) -> Shape:
+        """The block, in array order, whose mean is a pixel of about this size or a little less."""
+        exact = self._blocks(resolution, (1,) * self.grid.ndim)
+        return self._blocks(resolution, self._base) if all(map(ge, exact, self._base)) else exact
+
+    def level(self, resolution: float, factors: Shape | None = None) -> Field:
+        """The whole image, for filters that take `resolution` as one pixel."""
+        return replace(self._level(factors or self.factors(resolution)), resolution=resolution)
+
+    def features(self, metric: Metric, resolution: float, factors: Shape | None = None) -> Field:
+        """What `metric` compares at one resolution."""
+        key = metric, resolution, factors or self.factors(resolution)
+        if key not in self._features:
+            self._features[key] = features(metric, self.level(resolution, factors))
+        return self._features[key]
+
+    def patches(self, centres: Floats, extent: Floats, resolution: float) -> Field:
+        """Equal boxes, `extent` pixels of the image wide, around or as near as fits to world points."""
+        factors = self._blocks(resolution, (1,) * self.grid.ndim)
+        block = np.array(factors[::-1])
+        size = np.minimum(np.ceil(extent / block), self.grid.size // block).astype(int) * block
+        middles = project(self.grid.to_pixels, centres)
+        corners = np.clip(np.round(middles - (size - 1) / 2), 0, self.grid.size - size).astype(int)
+        boxes = [
+            tuple(slice(c, c + n) for c, n in zip(corner[::-1], size[::-1], strict=True))
+            for corner in corners
+        ]
+        stacked = self._grey.stacked(boxes).field(self.backend, self.window, factors)
+        grid = self.grid.cropped(tuple(slice(0, int(n)) for n in size[::-1])).shrunk(factors)
+        values, offsets = (
+            stacked.values.reshape(-1, *grid.shape),
+            corners @ self.grid.to_world[:-1, :-1].T,
+        )
+        return replace(stacked, values=values, grid=grid, offsets=offsets, resolution=resolution)
+
+    def _blocks(self, resolution: float, multiples: Shape) -> Shape:
+        axes = zip(resolution / self.grid.spacing[::-1], self.grid.shape, multiples, strict=True)
+        return tuple(m * max(min(int(ratio / m + 0.3), n // (4 * m)), 1) for ratio, n, m in axes)
+
+    def _level(self, factors: Shape) -> Field:
+        if factors not in self._levels:
+            known = [*self._levels, self._base] if prod(self._base) > 1 else self._levels
+            finer = [f for f in known if f != factors and not any(map(mod, factors, f))]
+            if nearest := max(finer, key=prod, default=None):
+                self._levels[factors] = self._level(nearest).shrunk(
+                    tuple(map(floordiv, factors, nearest))
+                )
+            else:
+                self._levels[factors] = self._grey.field(self.backend, self.window, factors)
+        return self._levels[factors]

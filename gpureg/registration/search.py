@@ -1,0 +1,69 @@
+"""The default global search: rounds of proposing, climbing and judging, until one is clear."""
+
+import numpy as np
+
+from gpureg.arrays import Floats
+from gpureg.optimizers.local import MirroredClimb
+from gpureg.registration.proposals import propose_by_centres, propose_by_correlation
+from gpureg.registration.rivals import Rivals
+from gpureg.registration.scene import Scene
+from gpureg.registration.schedule import Round, rounds
+from gpureg.registration.stage import Stage
+from gpureg.registration.trace import Trace
+from gpureg.registration.verdict import APART, CLEAR_MARGIN, Contest, weigh
+
+_CLIMB = MirroredClimb()
+_FINALISTS = 6
+_REACH = 3.0  # pixels of the view that is climbed
+_SAME_PEAK = 2.5  # pixels of that view
+_SCOUT_SAMPLES = {2: 24, 3: 40}  # for each pixel of the view's side
+_JUDGE_SAMPLES = {2: 40, 3: 80}
+_NEAR_BAND = 0.3  # log scale within which a band's view can judge a match
+
+
+def search(scene: Scene, trace: Trace) -> Contest:
+    """Play rounds until a match is clearly the best or none is left."""
+    contest, schedule = Contest(scene), rounds(scene)
+    for index, round_ in enumerate(schedule):
+        trace.begin(f"Searching by {round_.name}", 0.8 * index / len(schedule))
+        scale = round_.scale(scene)
+        leaders = contest.leaders()
+        known = leaders[np.abs(np.log(scene.scale_of(leaders) / scale)) < _NEAR_BAND]
+        starts = np.concatenate([_scout(scene, round_).matrices, known])
+        if len(starts) == 0:
+            continue
+        view = round_.judge.view(scene, round_.judge_pixels, scale)
+        judge = Stage(scene, view, round_.judge_pixels * _JUDGE_SAMPLES[scene.ndim])
+        apart = max(APART * scene.side(scale) * scale, _SAME_PEAK * judge.pixel)
+        finalists = _climb(judge, starts, extra=1).distinct(scene, _FINALISTS + 1, apart)
+        if len(finalists.matrices):
+            contest.add(round_.name, weigh(judge, finalists.matrices))
+            trace.record(finalists.scores[0])
+        if contest.verdict().margin > CLEAR_MARGIN:
+            break
+    return contest
+
+
+def _scout(scene: Scene, round_: Round) -> Rivals:
+    changes, turns = round_.linear_maps(scene)
+    view = round_.scout.view(scene, round_.pixels, round_.scale(scene))
+    stage = Stage(scene, view, round_.pixels * _SCOUT_SAMPLES[scene.ndim])
+    starts = np.array([scene.start] if round_.band == 0 else np.empty((0, *scene.start.shape)))
+    if len(changes):
+        propose = propose_by_centres if round_.by_centres else propose_by_correlation
+        proposals = propose(stage, view, changes, turns)
+        proposals = proposals.take(np.flatnonzero(scene.allows(proposals.matrices)))
+        best = proposals.distinct(
+            scene, round_.rivals * (1 + scene.model.scales), _REACH * stage.pixel
+        )
+        starts = np.concatenate([starts, best.matrices])
+    climbed = _climb(stage, starts)
+    best = climbed.distinct(scene, _FINALISTS, _SAME_PEAK * stage.pixel)
+    return (
+        Rivals.join([best, climbed.take(slice(1))]) if scene.hinted and round_.band == 0 else best
+    )
+
+
+def _climb(stage: Stage, starts: Floats, extra: int = 0) -> Rivals:
+    generations = (stage.scene.model.size(stage.scene.ndim) + 2) // 2 + extra
+    return stage.climb(starts, _CLIMB, _REACH, _CLIMB.evaluations(generations))

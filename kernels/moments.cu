@@ -1,0 +1,43 @@
+// Summed outer products of (1, fixed channels, moving channels) for a population.
+// Follows sampling.cuh; the host defines CHANNELS.
+
+constexpr int SIDE = 1 + 2 * CHANNELS;
+constexpr int TERMS = SIDE * (SIDE + 1) / 2;  // the lower triangle, row by row
+
+// gridDim.y blocks a candidate, each writing its own row of `sums`. The host adds those rows, so
+// no float is added atomically and the order is fixed.
+extern "C" __global__ void __launch_bounds__(THREADS)
+moments(const float* __restrict__ candidates, const float* __restrict__ points,
+        const float* __restrict__ fixed, const float* __restrict__ moving, int samples, int width,
+        int height, int depth, double* sums) {
+  __shared__ float parts[TERMS][THREADS + 1];  // padded against bank conflicts
+  const Candidate candidate(candidates + blockIdx.x * CANDIDATE_WORDS, width, height, depth);
+  points += (long long)candidate.pair * DIM * samples;
+  fixed += (long long)candidate.pair * CHANNELS * samples;
+  moving += (long long)candidate.pair * CHANNELS * candidate.pixels();
+  float own[TERMS] = {};
+  for (int i = blockIdx.y * THREADS + threadIdx.x; i < samples; i += gridDim.y * THREADS) {
+    Cell cell;
+    if (!candidate.locate(points, samples, i, cell)) continue;
+    float values[SIDE] = {1.0f};
+#pragma unroll
+    for (int c = 0; c < CHANNELS; ++c) {
+      values[1 + c] = fixed[(long long)c * samples + i];
+      values[1 + CHANNELS + c] = interpolate<DIM>(moving + c * candidate.pixels(), cell, cell.first);
+    }
+    if (isnan(values[1] + values[1 + CHANNELS])) continue;
+#pragma unroll
+    for (int row = 0; row < SIDE; ++row)
+#pragma unroll
+      for (int column = 0; column <= row; ++column)
+        own[row * (row + 1) / 2 + column] += values[row] * values[column];
+  }
+#pragma unroll
+  for (int term = 0; term < TERMS; ++term) parts[term][threadIdx.x] = own[term];
+  __syncthreads();
+  for (int term = threadIdx.x; term < TERMS; term += THREADS) {
+    double total = 0;
+    for (int i = 0; i < THREADS; ++i) total += parts[term][i];
+    sums[((long long)blockIdx.x * gridDim.y + blockIdx.y) * TERMS + term] = total;
+  }
+}

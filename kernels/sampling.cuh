@@ -1,0 +1,73 @@
+// Warping sample points into a moving image. The host defines DIM and THREADS.
+// NaN marks a missing value. Axes are in the order x, y[, z].
+
+// A candidate's matrix row by row, then the bits of the index of its image pair.
+constexpr int CANDIDATE_WORDS = (DIM + 1) * (DIM + 1) + 1;
+
+struct Cell {
+  int first;            // the corner with the lowest index
+  int step[DIM];        // to the far corner along each axis; 0 where that has no weight
+  float fraction[DIM];
+};
+
+struct Candidate {
+  float matrix[DIM + 1][DIM + 1];
+  int pair, size[3];
+  bool affine;
+
+  __device__ Candidate(const float* __restrict__ words, int width, int height, int depth)
+      : pair(__float_as_int(words[CANDIDATE_WORDS - 1])), size{width, height, depth}, affine(true) {
+#pragma unroll
+    for (int i = 0; i < CANDIDATE_WORDS - 1; ++i) matrix[i / (DIM + 1)][i % (DIM + 1)] = words[i];
+#pragma unroll
+    for (int k = 0; k <= DIM; ++k) affine &= matrix[DIM][k] == (k == DIM ? 1.0f : 0.0f);
+  }
+
+  __device__ long long pixels() const { return (long long)size[0] * size[1] * size[2]; }
+
+  __device__ float row(int r, const float (&point)[DIM]) const {
+    float sum = matrix[r][DIM];
+#pragma unroll
+    for (int k = 0; k < DIM; ++k) sum += matrix[r][k] * point[k];
+    return sum;
+  }
+
+  // Finds where sample i of the (DIM, samples) points lands; false if that is outside.
+  __device__ bool locate(const float* __restrict__ points, int samples, int i, Cell& cell) const {
+    float point[DIM], at[DIM];
+#pragma unroll
+    for (int k = 0; k < DIM; ++k) point[k] = points[(long long)k * samples + i];
+#pragma unroll
+    for (int k = 0; k < DIM; ++k) at[k] = row(k, point);
+    if (!affine) {
+      const float weight = row(DIM, point);
+#pragma unroll
+      for (int k = 0; k < DIM; ++k) at[k] /= weight;
+    }
+    bool inside = true;
+#pragma unroll
+    for (int k = 0; k < DIM; ++k) inside &= at[k] >= 0.0f && at[k] <= size[k] - 1;
+    if (!inside) return false;
+    cell.first = 0;
+#pragma unroll
+    for (int k = 0, stride = 1; k < DIM; stride *= size[k++]) {
+      const float whole = floorf(at[k]);
+      cell.fraction[k] = at[k] - whole;
+      cell.step[k] = cell.fraction[k] > 0.0f ? stride : 0;
+      cell.first += (int)whole * stride;
+    }
+    return true;
+  }
+};
+
+// Linear interpolation over the first AXES axes, from the corner at index `first`.
+template <int AXES>
+__device__ inline float interpolate(const float* __restrict__ image, const Cell& cell, int first) {
+  if constexpr (AXES == 0) {
+    return image[first];
+  } else {
+    const float near = interpolate<AXES - 1>(image, cell, first);
+    const float far = interpolate<AXES - 1>(image, cell, first + cell.step[AXES - 1]);
+    return near + cell.fraction[AXES - 1] * (far - near);
+  }
+}
