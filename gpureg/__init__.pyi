@@ -15,6 +15,8 @@ from .optimizers.session_harmony import SessionHarmonySearch as SessionHarmonySe
 from .registration.limits import Limits as Limits
 from .registration.pairwise import register as register
 from .registration.result import Registration as Registration
+from .report.registration import save as save
 from .scorer import Scorer as Scorer
+from .warping import apply as apply
 
 __version__: str

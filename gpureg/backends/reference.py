@@ -20,7 +20,7 @@ class NumpyBackend:
     """Plain NumPy and SciPy, one candidate at a time."""
 
     name = "numpy"
-    hardware = "NumPy, the reference"
+    hardware = "NumPy, one thread"
     xp: Any = np
     fft: Any = scipy.fft
     batch_bytes = 2**20  # stays in a core's cache

@@ -32,6 +32,15 @@ def open_backend(name: str) -> Backend:
     return _cpu() if name == "cpu" else _cuda(int(name.partition(":")[2] or 0))
 
 
+def backend_names() -> list[str]:
+    """The backends in order of preference, with one for each card."""
+    try:
+        cards = get_backend("cuda").xp.cuda.runtime.getDeviceCount()
+    except BackendError:
+        cards = 1
+    return [NAMES[0], *(f"cuda:{card}" for card in range(1, cards)), *NAMES[1:]]
+
+
 def _best() -> Backend:
     for name, fallback in zip(NAMES, NAMES[1:], strict=False):
         if name == "cuda" and not find_spec("cupy"):

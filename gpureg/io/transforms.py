@@ -52,13 +52,18 @@ def read_transform(path: PathLike) -> Transform:
             raise ValueError(error) from error
 
 
+def load_transform(given: TransformLike) -> Transform:
+    """A transform from a file or a matrix."""
+    if isinstance(given, str | os.PathLike):
+        return read_transform(given)
+    return given if isinstance(given, Transform) else Transform(given)
+
+
 def as_transform(given: TransformLike, fixed: Image, moving: Image) -> Transform:
     """The user's transform, in the world of two images that share one."""
-    if isinstance(given, str | os.PathLike):
-        is_itk = Path(given).suffix.lower() in ITK_SUFFIXES
-        given = read_transform(given)
-        given = from_itk_space(given, fixed, moving) if is_itk else given
-    transform = given if isinstance(given, Transform) else Transform(given)
+    transform = load_transform(given)
+    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in ITK_SUFFIXES:
+        transform = from_itk_space(transform, fixed, moving)
     if transform.ndim != fixed.ndim:
         raise InputError(f"the transform is {transform.ndim}D, but {fixed.name} is {fixed.ndim}D")
     if transform.unit == PIXEL:

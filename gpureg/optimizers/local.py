@@ -6,38 +6,42 @@ import numpy as np
 
 from gpureg.optimizers.protocol import Generations, Method, Problem
 
-_FIRST_STEP = 1 / 3  # of the reach
+_FIRST_PROBE = 1 / 3  # of the reach
+_LAST_PROBE = 0.5  # of the first
+_LONGEST_STEP = 1.3  # probes, along any one axis
+_DAMPING = 0.5  # of the steepest slope; keeps a flat axis from taking the longest step on noise
 
 
-@dataclass(frozen=True, kw_only=True)
-class MirroredClimb(Method):
-    """An evolution strategy with mirrored steps that shrink on a fixed schedule.
+@dataclass(frozen=True)
+class ParabolicClimb(Method):
+    """Probe both ways along every axis, and step to the top of each axis's parabola at once.
 
-    A few generations are too few to learn a step size, so it learns none.
-
-    Attributes:
-        pairs: The steps of a generation, each of which is tried both ways.
-        last_step: The last generation's step as a share of the first one's.
+    That suits parameters that are scaled alike and nearly independent, and costs 2n + 1 scores a
+    step where a full quadratic would cost n squared.
     """
 
-    pairs: int = 6
-    last_step: float = 0.4
-
-    def evaluations(self, generations: int) -> int:
-        """The budget that pays for this many generations and for scoring their outcome."""
-        return generations * (2 * self.pairs + 1) + 1
+    @staticmethod
+    def evaluations(size: int, steps: int) -> int:
+        """The budget that pays for this many steps and for scoring their outcome."""
+        return steps * (2 * size + 1) + 1
 
     def generations(self, problem: Problem) -> Generations:
-        parents = max(self.pairs // 2, 1)
-        weights = np.log(parents + 0.5) - np.log(np.arange(1, parents + 1))
-        count = max(problem.evaluations // (2 * self.pairs + 1), 1)
-        mean, runs = np.zeros((problem.runs, 1, problem.size)), np.arange(problem.runs)[:, None]
-        for step in self.last_step ** (np.arange(count) / max(count - 1, 1)):
-            steps = problem.random.normal(self.pairs, problem.size) * (
-                step * _FIRST_STEP * problem.reach
+        size = problem.size
+        pattern = np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)])
+        centre = np.zeros((problem.runs, 1, size))
+        for share in np.geomspace(1, _LAST_PROBE, max(problem.evaluations // len(pattern), 1)):
+            probe = share * _FIRST_PROBE * problem.reach
+            scores = yield centre + pattern * probe
+            # An impossible probe counts as the worst possible one, which turns the step away from it.
+            possible = np.isfinite(scores)
+            worst = scores.min(axis=1, where=possible, initial=1e30, keepdims=True)
+            middle, ahead, behind = np.split(
+                np.where(possible, scores, worst), [1, 1 + size], axis=1
             )
-            candidates = np.concatenate([mean, mean + steps, mean - steps], axis=1)
-            scores = yield candidates
-            best = candidates[runs, np.argsort(-scores, axis=1, kind="stable")[:, :parents]]
-            mean = np.einsum("k,rkn->rn", weights / weights.sum(), best)[:, None]
-        yield mean
+            slope, curvature = (ahead - behind) / 2, 2 * middle - ahead - behind
+            steepness = np.maximum(
+                np.abs(slope), _DAMPING * np.abs(slope).max(axis=1, keepdims=True)
+            )
+            step = slope / (np.maximum(curvature, steepness / _LONGEST_STEP) + 1e-300)
+            centre = centre + probe * step[:, None]
+        yield centre

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpureg.arrays import Floats
 from gpureg.metrics.protocol import Metric
-from gpureg.optimizers.local import MirroredClimb
+from gpureg.optimizers.local import ParabolicClimb
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.registration.scene import Scene
 from gpureg.registration.stage import Stage
@@ -36,7 +36,7 @@ def choose_answer(
     )
     budget = _EVALUATIONS * scene.model.size(scene.ndim)
     ranked = Stage(scene, view, _SAMPLES).climb(
-        finalists if metric else finalists[:1], optimizer or MirroredClimb(), _REACH, budget
+        finalists if metric else finalists[:1], optimizer or ParabolicClimb(), _REACH, budget
     )
     if not np.isfinite(ranked.scores.max()):
         return verdict

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpureg.arrays import Floats
+from gpureg.arrays import Floats, Shape
 from gpureg.backends.protocol import Window
 from gpureg.imaging.grey import Box, Grey, bounding_box
 
 _SAMPLES = 2**14
+_MOST_SAMPLES = 2**22
+_EVEN = 0.002  # of the window: a background varies by less
 _ENOUGH = 400  # samples that differ from the background; with fewer, look more closely
 _TAIL = 0.005  # of the pixels at either end, which may be hot or dead
 _PAIRED_TAIL = 0.0005  # the same where a neighbour agrees, so that sparse spots keep their contrast
@@ -17,63 +19,61 @@ _MARGIN = 0.08  # of the content's size, kept around it so that its outline stay
 
 
 class Exposure(NamedTuple):
-    """The intensities worth telling apart, the box that holds the content, and the share unmasked."""
+    """The part of an image that has content, the intensities worth telling apart, and its unmasked volume."""
 
+    grey: Grey
     window: Window
-    content: Box
-    coverage: float
+    volume: float
 
 
-def survey(grey: Grey) -> Exposure:
-    """Look at about 16,000 pixels, or at more if nearly all are background."""
+def survey(grey: Grey, *, crop: bool = True) -> Exposure:
+    """Look at about 16,000 pixels. Masked margins go and, if `crop`, an even background too."""
+    if grey.mask is not None:
+        grey = grey.cropped(bounding_box(grey.mask))
+    strides, values, ordered = _sample(grey)
+    volume = grey.grid.volume * max(len(ordered), 1) / values.size
+    if len(varied := _varied(ordered)) == 0:
+        return Exposure(grey, grey.full_range(), volume)
+    beside = grey.values(
+        tuple(slice(1, n, s) for n, s in zip(grey.grid.shape, strides, strict=True))
+    )
+    middle, tail = ordered[len(ordered) // 2], round(_TAIL * len(varied))
+    low = min(varied[tail], middle, _paired_extreme(np.maximum(values, beside)))
+    high = max(varied[-1 - tail], middle, -_paired_extreme(-np.minimum(values, beside)))
+    corner = values.flat[np.argmax(~np.isnan(values))]
+    if crop and (differs := np.abs(values - corner) > _EVEN * (high - low)).any():
+        grey = grey.cropped(_with_margin(bounding_box(differs), strides, grey.grid.shape))
+    return Exposure(grey, Window(float(low), float(high)), min(volume, grey.grid.volume))
+
+
+def _sample(grey: Grey) -> tuple[list[int], Floats, Floats]:
+    """Strides, the values on them, and those sorted. Denser if nearly all are background."""
     shape = grey.grid.shape
-    stride = max(int((prod(shape) / _SAMPLES) ** (1 / len(shape))), 1)
+    stride = int(np.ceil((prod(shape) / _SAMPLES) ** (1 / len(shape))))
     while True:
         strides = [min(stride, max(n // 8, 1)) for n in shape]
         values = grey.values(tuple(slice(0, n - 1, s) for n, s in zip(shape, strides, strict=True)))
         ordered = np.sort(values[~np.isnan(values)])
-        background = ordered[len(ordered) // 2] if len(ordered) else np.nan
-        varied = ordered[ordered != background]
-        if len(varied) >= _ENOUGH or stride == 1 or values.size > 2**22:
-            break
+        if stride == 1 or values.size > _MOST_SAMPLES or len(_varied(ordered)) >= _ENOUGH:
+            return strides, values, ordered
         stride //= 2
-    if len(varied) == 0:
-        return Exposure(
-            grey.full_range(), tuple(slice(0, n) for n in shape), max(len(ordered), 1) / values.size
-        )
-    beside = grey.values(tuple(slice(1, n, s) for n, s in zip(shape, strides, strict=True)))
-    low = min(
-        _quantile(varied, _TAIL),
-        background,
-        _quantile(_ordered(np.maximum(values, beside)), _PAIRED_TAIL),
-    )
-    high = max(
-        _quantile(varied, 1 - _TAIL),
-        background,
-        _quantile(_ordered(np.minimum(values, beside)), 1 - _PAIRED_TAIL),
-    )
-    content = _content(np.abs(values - _surround(values)) > 0.002 * (high - low), strides, shape)
-    return Exposure(Window(low, high), content, len(ordered) / values.size)
 
 
-def _ordered(values: Floats) -> Floats:
-    return np.sort(values[~np.isnan(values)])
+def _varied(ordered: Floats) -> Floats:
+    return ordered[ordered != ordered[len(ordered) // 2]] if len(ordered) else ordered
 
 
-def _quantile(ordered: Floats, share: float) -> float:
-    return float(ordered[round(share * (len(ordered) - 1))]) if len(ordered) else np.nan
+def _paired_extreme(values: Floats) -> float:
+    """Nearly the least value; NaN sorts last."""
+    rank = round(_PAIRED_TAIL * values.size)
+    return float(np.nan_to_num(np.partition(values, rank, axis=None)[rank], nan=np.inf))
 
 
-def _surround(values: Floats) -> float:
-    """The value in the first corner that counts: the background, if there is an even one."""
-    return float(values.flat[np.argmax(~np.isnan(values))])
-
-
-def _content(differs: np.ndarray, strides: list[int], shape: tuple[int, ...]) -> Box:
-    if not differs.any():
-        return tuple(slice(0, n) for n in shape)
-    box = []
-    for side, stride, n in zip(bounding_box(differs), strides, shape, strict=True):
+def _with_margin(box: Box, strides: list[int], shape: Shape) -> Box:
+    sides = []
+    for side, stride, n in zip(box, strides, shape, strict=True):
         margin = int(_MARGIN * stride * (side.stop - side.start)) + stride + 4
-        box.append(slice(max(side.start * stride - margin, 0), min(side.stop * stride + margin, n)))
-    return tuple(box)
+        sides.append(
+            slice(max(side.start * stride - margin, 0), min(side.stop * stride + margin, n))
+        )
+    return tuple(sides)

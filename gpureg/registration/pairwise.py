@@ -23,6 +23,7 @@ from gpureg.optimizers import OPTIMIZERS
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.progress import Progress, reporting
 from gpureg.registration.choice import choose_answer, heed
+from gpureg.registration.exposure import Exposure, survey
 from gpureg.registration.limits import Limits
 from gpureg.registration.pyramid import Pyramid
 from gpureg.registration.refinement import refine
@@ -89,7 +90,7 @@ def register(
             f"limits must be a gpureg.Limits(shift=..., angle=..., scale=...), not {limits!r}"
         )
     images = as_image(fixed, "the fixed image"), as_image(moving, "the moving image")
-    world, device = share_world(*images), get_backend(backend)
+    world = share_world(*images)
     model = get_model(transform, world.fixed.ndim)
     grids = world.fixed.grid, world.moving.grid
     start = (
@@ -97,13 +98,14 @@ def register(
         if initial is None
         else as_transform(initial, world.fixed, world.moving).matrix
     )
-    greys = (
-        _grey(world.fixed, fixed_mask, "the fixed mask", channel),
-        _grey(world.moving, moving_mask, "the moving mask", channel),
+    exposures = (
+        _survey(world.fixed, fixed_mask, "the fixed mask", channel),
+        _survey(world.moving, moving_mask, "the moving mask", channel),
     )
+    device = get_backend(backend)
     with reporting(progress) as report, device.active():
         trace = Trace(report)
-        first, second = (Pyramid(grey, device) for grey in greys)
+        first, second = (Pyramid(exposure, device) for exposure in exposures)
         scene = Scene(
             first,
             second,
@@ -138,13 +140,15 @@ def register(
     }
     return Registration(
         Transform(matrix / matrix[-1, -1], *grids), verdict.reliable, verdict.reason, verdict.margin, model.name,
-        world.notes, device, *images, rivals, trace.steps,
+        world.notes, channel, device, *images, rivals, trace.steps,
     )  # fmt: skip
 
 
-def _grey(image: Image, mask: ImageLike | None, mask_name: str, channel: int | str | None) -> Grey:
+def _survey(
+    image: Image, mask: ImageLike | None, mask_name: str, channel: int | str | None
+) -> Exposure:
     if min(image.grid.shape[-2:]) < LEAST_SIDE or min(image.grid.shape) < 2:
         raise InputError(
             f"{image.name} has shape {image.grid.shape}; at least {LEAST_SIDE} pixels a side are needed"
         )
-    return Grey.of(image, as_mask(mask, mask_name), channel)
+    return survey(Grey.of(image, as_mask(mask, mask_name), channel))

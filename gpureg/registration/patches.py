@@ -10,26 +10,29 @@ from gpureg.metrics.protocol import Metric
 from gpureg.registration.scene import Scene
 from gpureg.registration.views import View
 
-_CELLS = {2: 5, 3: 2}  # along each axis of the overlap; each gives one patch
-_WIDTH = {2: 36, 3: 16}  # of a patch, in pixels of its level
-_SLACK = 4  # pixels around a moving patch, for the search and for the filters' edges
+_PATCHES = {2: 25, 3: 16}
+_WIDTH = {2: 36, 3: 14}  # of a patch, in pixels of its level
+_SLACK = 3  # pixels around a moving patch, for the search and for the filters' edges
 _SURVEY_PIXELS = {2: 48, 3: 16}
 
 
-def busiest_places(scene: Scene, matrix: Floats) -> Floats:
-    """The fixed image's strongest edges, one in each cell of a grid over the overlap."""
+def textured_places(scene: Scene, matrix: Floats) -> Floats:
+    """Points spread over the fixed image's edges, where the images overlap.
+
+    Strong edges get no more than their share: they are often an outline or the end of the field of
+    view, which the two images place differently.
+    """
     ndim = scene.ndim
     level = scene.fixed.level(scene.resolution(_SURVEY_PIXELS[ndim], float(scene.scale_of(matrix))))
     strength = _edge_strength(level).ravel()
-    pixels = np.indices(level.grid.shape)[::-1].reshape(ndim, -1).T
-    places = project(level.grid.to_world, pixels)
-    usable = np.flatnonzero(scene.moving.grid.contains(project(matrix, places)) & (strength > 0))
-    if len(usable) == 0:
-        return places[usable]
-    usable = usable[np.argsort(-strength[usable], kind="stable")]
-    offsets = pixels[usable] - pixels[usable].min(axis=0)
-    cells = offsets * _CELLS[ndim] // (offsets.max(axis=0) + 1)
-    return places[usable[np.unique(cells @ _CELLS[ndim] ** np.arange(ndim), return_index=True)[1]]]
+    places = project(level.grid.to_world, np.indices(level.grid.shape)[::-1].reshape(ndim, -1).T)
+    weights = np.cumsum(
+        np.minimum(strength, strength.mean()) * scene.moving.grid.contains(project(matrix, places))
+    )
+    if weights[-1] == 0:
+        return places[:0]
+    shares = (np.arange(_PATCHES[ndim]) + 0.5) / _PATCHES[ndim]
+    return places[np.unique(np.searchsorted(weights, shares * weights[-1]))]
 
 
 def patch_view(

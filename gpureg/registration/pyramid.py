@@ -10,10 +10,9 @@ from gpureg.arrays import Floats, Shape
 from gpureg.backends.protocol import Backend
 from gpureg.geometry.matrices import project
 from gpureg.imaging.field import Field
-from gpureg.imaging.grey import Grey, bounding_box
 from gpureg.metrics.comparison import features
 from gpureg.metrics.protocol import Metric
-from gpureg.registration.exposure import survey
+from gpureg.registration.exposure import Exposure
 
 
 _BASE_PIXELS = 2**20  # a larger image is read whole only once, to make a level of about this size
@@ -28,13 +27,9 @@ class Pyramid:
         finest: The smallest resolution that shows anything new.
     """
 
-    def __init__(self, grey: Grey, backend: Backend) -> None:
-        if grey.mask is not None:
-            grey = grey.cropped(bounding_box(grey.mask))
-        self.window, content, coverage = survey(grey)
-        self.backend, self._grey = backend, grey.cropped(content)
+    def __init__(self, exposure: Exposure, backend: Backend) -> None:
+        self.backend, (self._grey, self.window, self.volume) = backend, exposure
         self.grid = self._grey.grid
-        self.volume = min(coverage * grey.grid.volume, self.grid.volume)
         self.finest = float(np.sort(self.grid.spacing)[:2].mean())
         self._base = self._blocks(
             (self.grid.volume / _BASE_PIXELS) ** (1 / self.grid.ndim), (1,) * self.grid.ndim

@@ -3,52 +3,69 @@
 import numpy as np
 
 from gpureg.arrays import Floats
-from gpureg.metrics.information import MutualInformation
 from gpureg.metrics.orientation import Orientation
 from gpureg.metrics.protocol import Metric
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.registration.newton import newton
-from gpureg.registration.patches import busiest_places, patch_view
+from gpureg.registration.patches import textured_places, patch_view
 from gpureg.registration.scene import Scene
 from gpureg.registration.stage import Stage
 from gpureg.registration.trace import Trace
 from gpureg.registration.views import Guide, Plain, View
 
 _SURROUND = 2.0  # pixels; narrower than the search's, which sharpens the peak
-_WHOLE_PIXELS = {2: 200, 3: 64}  # a side of the last level that takes the whole images
 _JUMP = (
-    3.0  # at most, between levels: each level's answer is good to well under a third of its pixel
+    4.5  # at most, between levels: each level's answer is good to well under a fifth of its pixel
 )
-_SAMPLES = {2: 32_000, 3: 20_000}  # at full resolution; other levels take half
+_SAMPLES = {2: 32_000, 3: 12_000}  # at full resolution; other levels take half
 _CLOUD = 0.5  # pixels
 _REACH = 2.0  # pixels, for an optimizer that the user names
 _EVALUATIONS = 500  # for each parameter and level, likewise
 _BEST_CORRELATION = 0.95  # beyond this, resampling and not noise limits the accuracy
+# Volumes that correlate less show different tissues. A few patches, which hold a sliver of a
+# volume, would follow those local differences and do worse than the whole at a coarser level.
+_ALIKE = {2: 0.0, 3: 0.75}
 
 
 def refine(
     scene: Scene, matrix: Floats, metric: Metric | None, optimizer: Optimizer | None, trace: Trace
 ) -> Floats:
     """Climb at ever finer levels, for as long as they pin the answer down better."""
-    scale, doubt = float(scene.scale_of(matrix)), np.inf
-    look = Plain(metric) if metric else Guide(surround=_SURROUND)
-    view = look.view(scene, _WHOLE_PIXELS[scene.ndim], scale)
+    scale, doubt, places = float(scene.scale_of(matrix)), np.inf, None
+    view = (Plain(metric) if metric else Guide(surround=_SURROUND)).view(
+        scene, _whole_pixels(scene, scale), scale
+    )
     levels = _levels(view.fixed.resolution, scene.finest(scale))
-    places = busiest_places(scene, matrix) if len(levels) > 1 else np.empty(0)
-    for index, resolution in enumerate(levels if len(places) else levels[:1]):
-        trace.begin(
-            f"Refining at {resolution:.3g} {scene.fixed.grid.unit}", 0.8 + 0.2 * index / len(levels)
-        )
+    for index, resolution in enumerate(levels):
         if index:
+            places = textured_places(scene, matrix) if places is None else places
+            if len(places) == 0:
+                break
             view = patch_view(
                 scene, metric or Orientation(surround=_SURROUND), matrix, places, resolution
             )
+        trace.begin(
+            f"Refining at {resolution:.3g} {scene.fixed.grid.unit}", 0.8 + 0.2 * index / len(levels)
+        )
         stage = Stage(scene, view, _SAMPLES[scene.ndim] // (1 if index == len(levels) - 1 else 2))
-        climbed = _climb(stage, matrix, optimizer, trace)
-        if metric is None and (doubt := _lesser_doubt(stage, climbed, doubt)) == np.inf:
+        climbed, (score, samples) = _climb(stage, matrix, optimizer, trace)
+        if metric is None and not (level_doubt := _standard_error(stage, score, samples)) < doubt:
             break
         matrix = climbed
+        if metric is None:
+            doubt = level_doubt
+            if score < _ALIKE[scene.ndim]:
+                break
     return matrix
+
+
+def _whole_pixels(scene: Scene, scale: float) -> float:
+    """A side of the last level that takes the whole images."""
+    return (
+        200
+        if scene.ndim == 2
+        else float(np.clip(scene.side(scale) / scene.finest(scale) // 5, 40, 96))
+    )
 
 
 def _levels(coarsest: float, finest: float) -> Floats:
@@ -57,21 +74,20 @@ def _levels(coarsest: float, finest: float) -> Floats:
     )
 
 
-def _lesser_doubt(stage: Stage, matrix: Floats, before: float) -> float:
-    """The standard error that noise leaves at this level, up to a factor; infinite if it has grown."""
-    (correlation,), (samples,) = stage.measure(matrix[None])
+def _standard_error(stage: Stage, correlation: float, samples: float) -> float:
+    """How far noise leaves the answer open at this level, up to a constant factor."""
     if not correlation > 0:
         return np.inf
-    doubt = stage.resolution * np.sqrt((min(correlation, _BEST_CORRELATION) ** -2 - 1) / samples)
-    return float(doubt) if doubt < before else np.inf
+    return float(
+        stage.resolution * np.sqrt((min(correlation, _BEST_CORRELATION) ** -2 - 1) / samples)
+    )
 
 
-def _climb(stage: Stage, matrix: Floats, optimizer: Optimizer | None, trace: Trace) -> Floats:
+def _climb(
+    stage: Stage, matrix: Floats, optimizer: Optimizer | None, trace: Trace
+) -> tuple[Floats, Floats]:
+    """The best matrix near this one, and its score and samples."""
     scene, size = stage.scene, stage.scene.model.size(stage.scene.ndim)
-    if optimizer is not None:
-        best = stage.climb(matrix[None], optimizer, _REACH, _EVALUATIONS * size, plain=True)
-        trace.record(best.scores[0])
-        return np.asarray(best.matrices[0]) if np.isfinite(best.scores[0]) else matrix
 
     def moved(parameters: Floats) -> Floats:
         return np.asarray(scene.moved(matrix[None], parameters[None])[0])
@@ -81,5 +97,12 @@ def _climb(stage: Stage, matrix: Floats, optimizer: Optimizer | None, trace: Tra
         trace.record(scores[0])
         return scores
 
-    climbed = moved(newton(objective, size, _CLOUD * stage.resolution)[None])
-    return np.asarray(climbed[0]) if scene.allows(climbed)[0] else matrix
+    if optimizer is None:
+        best = moved(newton(objective, size, _CLOUD * stage.resolution)[None])
+    else:
+        best = stage.climb(
+            matrix[None], optimizer, _REACH, _EVALUATIONS * size, plain=True, watch=trace.record
+        ).matrices
+    (score,), (samples,) = stage.measure(best)
+    trace.record(score)
+    return best[0] if np.isfinite(score) else matrix, np.array([score, samples])

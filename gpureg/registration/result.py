@@ -22,6 +22,7 @@ class Registration:
         margin: The match's strength over the best other placement's, or over chance.
         model: The name of the transform's family.
         notes: Anything else that the user should know.
+        channel: The channel that was matched on, if one was named.
         device: The backend that was used, and that warps.
         fixed: The fixed image.
         moving: The moving image.
@@ -36,6 +37,7 @@ class Registration:
     margin: float
     model: str
     notes: tuple[str, ...]
+    channel: int | str | None
     device: Backend = field(repr=False)
     fixed: Image = field(repr=False)
     moving: Image = field(repr=False)

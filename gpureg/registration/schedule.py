@@ -78,18 +78,20 @@ _PLANE = (
     Round("fine texture", _FINE_GRAIN, 64, 96, 32, _FINE_GRAIN, 160, shears=True),
     Round("outlines", _OUTLINE, 24, 40, 32, _OUTLINE, 56, shears=True),
 )
+_SURFACES = Guide(surround=2)
 _VOLUME = (
     Round(
         "intensities",
         Plain(MutualInformation(bins=12)),
         18,
         3000,
-        48,
-        _OUTLINE,
         32,
+        _SURFACES,
+        40,
         by_centres=True,
     ),
-    Round("edges", _OUTLINE, 14, 2400, 64, _OUTLINE, 32),
+    Round("edges", _SURFACES, 14, 2400, 64, _SURFACES, 40),
+    Round("fine edges", _SURFACES, 17, 4000, 96, _SURFACES, 56),
 )
 
 

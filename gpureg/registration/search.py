@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpureg.arrays import Floats
-from gpureg.optimizers.local import MirroredClimb
+from gpureg.optimizers.local import ParabolicClimb
 from gpureg.registration.proposals import propose_by_centres, propose_by_correlation
 from gpureg.registration.rivals import Rivals
 from gpureg.registration.scene import Scene
@@ -12,7 +12,7 @@ from gpureg.registration.stage import Stage
 from gpureg.registration.trace import Trace
 from gpureg.registration.verdict import APART, CLEAR_MARGIN, Contest, weigh
 
-_CLIMB = MirroredClimb()
+_CLIMB = ParabolicClimb()
 _FINALISTS = 6
 _REACH = 3.0  # pixels of the view that is climbed
 _SAME_PEAK = 2.5  # pixels of that view
@@ -29,22 +29,22 @@ def search(scene: Scene, trace: Trace) -> Contest:
         scale = round_.scale(scene)
         leaders = contest.leaders()
         known = leaders[np.abs(np.log(scene.scale_of(leaders) / scale)) < _NEAR_BAND]
-        starts = np.concatenate([_scout(scene, round_).matrices, known])
+        starts = np.concatenate([_scout(scene, round_, trace).matrices, known])
         if len(starts) == 0:
             continue
+        trace.begin(f"Judging by {round_.name}", 0.8 * (index + 0.6) / len(schedule))
         view = round_.judge.view(scene, round_.judge_pixels, scale)
         judge = Stage(scene, view, round_.judge_pixels * _JUDGE_SAMPLES[scene.ndim])
         apart = max(APART * scene.side(scale) * scale, _SAME_PEAK * judge.pixel)
-        finalists = _climb(judge, starts, extra=1).distinct(scene, _FINALISTS + 1, apart)
+        finalists = _climb(judge, starts, trace, extra=1).distinct(scene, _FINALISTS + 1, apart)
         if len(finalists.matrices):
             contest.add(round_.name, weigh(judge, finalists.matrices))
-            trace.record(finalists.scores[0])
         if contest.verdict().margin > CLEAR_MARGIN:
             break
     return contest
 
 
-def _scout(scene: Scene, round_: Round) -> Rivals:
+def _scout(scene: Scene, round_: Round, trace: Trace) -> Rivals:
     changes, turns = round_.linear_maps(scene)
     view = round_.scout.view(scene, round_.pixels, round_.scale(scene))
     stage = Stage(scene, view, round_.pixels * _SCOUT_SAMPLES[scene.ndim])
@@ -57,13 +57,15 @@ def _scout(scene: Scene, round_: Round) -> Rivals:
             scene, round_.rivals * (1 + scene.model.scales), _REACH * stage.pixel
         )
         starts = np.concatenate([starts, best.matrices])
-    climbed = _climb(stage, starts)
+    climbed = _climb(stage, starts, trace)
     best = climbed.distinct(scene, _FINALISTS, _SAME_PEAK * stage.pixel)
     return (
         Rivals.join([best, climbed.take(slice(1))]) if scene.hinted and round_.band == 0 else best
     )
 
 
-def _climb(stage: Stage, starts: Floats, extra: int = 0) -> Rivals:
-    generations = (stage.scene.model.size(stage.scene.ndim) + 2) // 2 + extra
-    return stage.climb(starts, _CLIMB, _REACH, _CLIMB.evaluations(generations))
+def _climb(stage: Stage, starts: Floats, trace: Trace, extra: int = 0) -> Rivals:
+    size = stage.scene.model.size(stage.scene.ndim)
+    return stage.climb(
+        starts, _CLIMB, _REACH, _CLIMB.evaluations(size, 2 + size // 3 + extra), watch=trace.record
+    )

@@ -1,5 +1,7 @@
 """Scoring and improving candidates on one view of the images."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpureg.arrays import Floats
@@ -82,20 +84,24 @@ class Stage:
         evaluations: int,
         *,
         plain: bool = False,
+        watch: Callable[[float], None] | None = None,
     ) -> Rivals:
-        """Search within `reach` pixels of every start, all at one launch a generation."""
+        """Search within `reach` pixels of every start, all at one launch a generation.
+
+        The score is the `plain` metric or the weighted one; `watch` is told each generation's best.
+        """
         scene, runs = self.scene, np.arange(len(starts))
         if len(runs) == 0:
             return Rivals(starts, np.empty(0))
 
         def objective(parameters: Floats) -> Floats:
             matrices = scene.moved(starts, parameters).reshape(-1, *starts.shape[1:])
-            return (self.measure(matrices).values if plain else self.score(matrices)).reshape(
-                len(runs), -1
-            )
+            scores = self.measure(matrices).values if plain else self.score(matrices)
+            if watch:
+                watch(scores.max())
+            return scores.reshape(len(runs), -1)
 
         box = np.full(scene.model.size(scene.ndim), reach * self.resolution)
-        best = maximize(
-            objective, optimizer, Problem(len(runs), box, evaluations, Streams(scene.seed, runs))
-        )
+        problem = Problem(len(runs), box, evaluations, Streams(scene.seed, runs))
+        best = maximize(objective, optimizer, problem)
         return Rivals(scene.moved(starts, best.parameters[:, None])[:, 0], best.scores)

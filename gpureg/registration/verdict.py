@@ -2,7 +2,8 @@
 
 Matches are compared by their evidence: Fisher's transform of the correlation of edge directions,
 times the square root of the pixels it rests on. The best of a global search between unrelated images
-reaches 5 to 11 on that scale, whatever the resolution.
+reaches 5 to 11 on that scale, whatever the resolution. In 3D it is higher, because any two curved
+surfaces match somewhere.
 """
 
 from typing import NamedTuple
@@ -17,8 +18,8 @@ from gpureg.registration.stage import Stage
 
 CLEAR_MARGIN = 1.6  # over the best rival; lower passes more coincidences, higher runs more rounds
 APART = 0.04  # of the smaller image's side: nearer answers are the same answer
-_CHANCE = 9.0  # the least that a rival counts for when one look decides alone
-_CHANCE_TOGETHER = 7.0  # the same when several looks agree
+_CHANCE = {2: 9.0, 3: 32.0}  # the least that a rival counts for when one look decides alone
+_TOGETHER = 0.78  # of that, when several looks agree
 _SUPPORT = 0.75  # the margins above 1 that agreeing looks must add up to
 _PERFECT = 0.9  # correlations above this differ by resampling alone
 _OVERLAP_POWER = 0.65  # 0.5 would suit noise; more, because a sliver can match by one long edge
@@ -66,7 +67,7 @@ class Contest:
     """The matches of every round so far, by what the round looked at."""
 
     def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+        self._scene, self._chance = scene, _CHANCE[scene.ndim]
         self.looks: dict[str, Matches] = {}
 
     def add(self, look: str, matches: Matches) -> None:
@@ -91,16 +92,16 @@ class Contest:
                 "no placement within the limits makes the images overlap",
             )
         best, rival = np.array([self._best_and_rival(matches) for matches in self.looks.values()]).T
-        leaders, margins = self.leaders(), best / np.maximum(rival, _CHANCE)
+        leaders, margins = self.leaders(), best / np.maximum(rival, self._chance)
         if margins.max() > CLEAR_MARGIN:
             reason = f"the match is {margins.max():.1f} times as strong as any other placement"
             return Verdict(leaders[margins.argmax()], True, float(margins.max()), reason)
-        backing = np.maximum(best / np.maximum(rival, _CHANCE_TOGETHER) - 1, 1e-3 * best)
+        backing = np.maximum(best / np.maximum(rival, _TOGETHER * self._chance) - 1, 1e-3 * best)
         support = np.array([backing[self.same(leaders, leader)].sum() for leader in leaders])
         chosen = int(np.argmax(support + 1e-6 * backing))
         if reliable := bool(support[chosen] > _SUPPORT):
             reason = "the match is faint, but stands out from every other placement"
-        elif best[chosen] > CLEAR_MARGIN * _CHANCE:
+        elif best[chosen] > CLEAR_MARGIN * self._chance:
             reason = "another placement matches almost as well: the images may be periodic, symmetric or too plain"
         else:
             reason = "no placement matches much better than chance: the images may not show the same scene"
@@ -118,7 +119,7 @@ class Contest:
         best = matches.evidence.argmax()
         # Evidence well beyond chance is a real likeness, and a smaller overlap is no excuse for
         # overruling it: that would pick one period of a pattern with confidence.
-        real = np.maximum(matches.evidence - 2 * _CHANCE, 0)
+        real = np.maximum(matches.evidence - 2 * self._chance, 0)
         levelled = matches.evidence + real * (
             np.maximum(matches.overlaps[best] / matches.overlaps, 1) ** _OVERLAP_POWER - 1
         )

@@ -1,0 +1,6 @@
+"""`python -m gpureg`."""
+
+from gpureg.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""`gpureg apply`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import gpureg
+from gpureg.cli import common
+from gpureg.errors import InputError
+
+
+def apply(
+    transform: Annotated[Path, Argument(help="A transform.json or ITK .tfm.")],
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="IMAGE_OR_POINTS",
+            help="An image, or a CSV table with columns x, y and in 3D z.",
+        ),
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
+    inverse: Annotated[bool, Option("--inverse", help="Go from fixed to moving instead.")] = False,
+    labels: Annotated[
+        bool, Option("--labels", help="The values are labels, and must not be mixed.")
+    ] = False,
+    interpolation: Annotated[
+        str | None, Option(help="nearest, linear or cubic. [default: linear]")
+    ] = None,
+    fill: common.Fill = None,
+    like: Annotated[
+        Path | None, Option(help="An image whose grid the output takes; a .tfm has none.")
+    ] = None,
+    axes: common.Axes = None,
+    backend: common.Backend = "auto",
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Bring an image or points from the moving image to the fixed one."""
+    from gpureg.io.images import check_writable
+    from gpureg.io.points import POINT_SUFFIXES, read_points
+    from gpureg.io.staging import check_free, staged
+
+    check_free([output], overwrite=overwrite, inputs=(transform, source, like))
+    if source.suffix.lower() in POINT_SUFFIXES:
+        if output.suffix.lower() not in POINT_SUFFIXES:
+            raise InputError(f"points are written as CSV, so {output} should end in .csv")
+        to_moving = gpureg.read_transform(transform)
+        points = read_points(source, to_moving.ndim, to_moving.unit)
+        with staged(output, overwrite=overwrite) as draft:
+            points.write(draft, (to_moving if inverse else to_moving.inverse)(points.coordinates))
+        what = (
+            f"{len(points.coordinates)} points in {to_moving.unit or 'the physical space of ITK'}"
+        )
+    else:
+        check_writable(output)
+        image, what = gpureg.read(source, axes=axes), "the image"
+        warped = gpureg.apply(
+            transform,
+            image,
+            inverse=inverse,
+            labels=labels,
+            interpolation=interpolation,
+            fill=fill,
+            like=like,
+            backend=backend,
+        )
+        gpureg.write(output, warped, overwrite=overwrite)
+    direction = "fixed to moving" if inverse else "moving to fixed"
+    common.finish(
+        {"output": str(output), "direction": direction},
+        [f"Wrote {output}: {what}, brought from {direction}."],
+        as_json=as_json,
+    )

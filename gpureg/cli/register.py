@@ -1,0 +1,76 @@
+"""`gpureg register`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import gpureg
+from gpureg.cli import common
+
+
+def register(
+    fixed: Annotated[Path, Argument(help="The image that stays put.")],
+    moving: Annotated[Path, Argument(help="The image to align to it.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    transform: common.Model = "rigid",
+    report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
+    metric: common.Metric = "auto",
+    optimizer: common.Optimizer = "auto",
+    initial: Annotated[
+        Path | None, Option(help="A transform.json or ITK .tfm to start from.")
+    ] = None,
+    max_shift: Annotated[
+        float | None, Option(help="Limit the shift from the start, in the images' unit.")
+    ] = None,
+    max_angle: Annotated[
+        float | None, Option(help="Limit the turn from the start, in degrees.")
+    ] = None,
+    max_scale: Annotated[
+        float | None, Option(help="Limit the scale to this factor either way. [default: 2]")
+    ] = None,
+    fixed_mask: Annotated[Path | None, Option(help="Non-zero on the fixed pixels to use.")] = None,
+    moving_mask: Annotated[
+        Path | None, Option(help="Non-zero on the moving pixels to use.")
+    ] = None,
+    channel: common.Channel = None,
+    axes: common.Axes = None,
+    interpolation: Annotated[str, Option(help="nearest, linear or cubic.")] = "linear",
+    fill: common.Fill = None,
+    backend: common.Backend = "auto",
+    seed: common.Seed = 0,
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Align MOVING to FIXED, at any angle and from any sensor."""
+    from gpureg.errors import choose
+    from gpureg.imaging.resampling import INTERPOLATIONS
+    from gpureg.report.registration import check_folder, describe_motion, record
+
+    choose("interpolation", interpolation, INTERPOLATIONS)
+    check_folder(output, overwrite=overwrite, inputs=(fixed, moving, fixed_mask, moving_mask))
+    result = gpureg.register(
+        gpureg.read(fixed, axes=axes),
+        gpureg.read(moving, axes=axes),
+        transform,
+        metric=metric,
+        optimizer=optimizer,
+        initial=initial,
+        limits=gpureg.Limits(shift=max_shift, angle=max_angle, scale=max_scale),
+        fixed_mask=fixed_mask,
+        moving_mask=moving_mask,
+        channel=channel,
+        backend=backend,
+        seed=seed,
+        progress=True,
+    )
+    gpureg.save(
+        result, output, report=report, interpolation=interpolation, fill=fill, overwrite=overwrite
+    )
+    lines = [
+        f"{'Reliable' if result.reliable else 'Doubtful'}: {result.reason}.",
+        f"From fixed to moving, {describe_motion(result)}.",
+        *(f"Note: {note}." for note in result.notes),
+        f"Wrote {output} ({result.backend} backend).",
+    ]
+    common.finish(record(result), lines, as_json=as_json, reliable=result.reliable)

@@ -1,0 +1,123 @@
+"""Small pictures of a registered pair."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpureg.arrays import Floats, Pixels
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.matrices import carrying
+from gpureg.geometry.worlds import share_world
+from gpureg.imaging.grey import Grey
+from gpureg.registration.exposure import survey
+from gpureg.registration.pyramid import Pyramid
+from gpureg.registration.result import Registration
+
+_SIDE = {2: 1024, 3: 320}  # pixels along the longest side of a preview, at most
+_LEAST_SIDE = 320
+_GAP = 6  # pixels between the planes of a volume
+_SQUARES = 8
+_BINS = 64
+
+
+class Previews(NamedTuple):
+    """Grey values from 0 to 1 on one grid, NaN where an image has none. A volume shows three planes."""
+
+    fixed: Pixels
+    before: Pixels
+    after: Pixels
+
+
+def previews(result: Registration) -> Previews:
+    """The fixed image, and the moving one as it came and as it is aligned."""
+    world, backend = share_world(result.fixed, result.moving), result.device
+    grid, ndim = world.fixed.grid, world.fixed.ndim
+    extent = (grid.size * grid.spacing).max()
+    pixel = extent / np.clip(extent / grid.spacing.min(), _LEAST_SIDE, _SIDE[ndim])
+    planes = _planes(grid, pixel)
+
+    def pictures(grey: Grey, matrices: list[Floats]) -> list[Pixels]:
+        scale = abs(np.linalg.det(matrices[-1][:-1, :-1])) ** (1 / ndim)
+        level = Pyramid(survey(grey, crop=False), backend).level(pixel * scale)
+        outside = np.full(1, np.nan, np.float32)
+        parts = [
+            backend.warp(
+                level.values[0][..., None],
+                level.grid.to_pixels @ np.array(matrices) @ plane.to_world,
+                plane.shape,
+                1,
+                outside,
+                np.nan,
+            )
+            for plane in planes
+        ]
+        return list(
+            _side_by_side(
+                [
+                    backend.download(part).reshape(len(matrices), *part.shape[-3:-1])
+                    for part in parts
+                ]
+            )
+        )
+
+    with backend.active():
+        (fixed,) = pictures(Grey.of(world.fixed, channel=result.channel), [np.eye(ndim + 1)])
+        before, after = pictures(
+            Grey.of(world.moving, channel=result.channel),
+            [np.eye(ndim + 1), result.transform.matrix],
+        )
+    return Previews(fixed, before, after)
+
+
+def grey(values: Pixels) -> Pixels:
+    """8-bit, and black where there is no value."""
+    return np.asarray(np.fmax(values, 0) * 255 + 0.5).astype(np.uint8)
+
+
+def overlay(fixed: Pixels, moving: Pixels) -> Pixels:
+    """Fixed in magenta and moving in green, which stay apart in colour-blind eyes."""
+    magenta = grey(fixed)
+    return np.stack([magenta, grey(moving), magenta], axis=-1)
+
+
+def checkerboard(fixed: Pixels, moving: Pixels) -> Pixels:
+    """Squares of each image in turn."""
+    y, x = (np.arange(n) // max(min(fixed.shape) // _SQUARES, 1) for n in fixed.shape)
+    return grey(np.where((y[:, None] + x) % 2, moving, fixed))
+
+
+def joint_histogram(fixed: Pixels, moving: Pixels) -> Pixels:
+    """Log counts, dark for many; fixed intensities run right, and moving ones up."""
+    both = ~np.isnan(fixed + moving)
+    counts = np.log1p(np.histogram2d(moving[both], fixed[both], _BINS, [(0, 1), (0, 1)])[0])
+    return grey(1 - counts[::-1] / max(counts.max(), 1))
+
+
+def _planes(grid: Grid, pixel: float) -> list[Grid]:
+    """Grids of square pixels through the middle. A volume's follow the world's axes, z upwards."""
+    if grid.ndim == 2:
+        frames = [grid.to_world[:2, :2] / grid.spacing]
+    else:
+        x, y, z = np.eye(3)
+        frames = [np.column_stack(axes) for axes in ((x, y, z), (x, -z, y), (y, -z, x))]
+    planes = []
+    for frame in frames:
+        size = np.round(np.ptp(np.linalg.solve(frame, grid.corners.T), axis=1) / pixel) + 1
+        size[2:] = 1
+        planes.append(
+            Grid(
+                tuple(int(n) for n in size[::-1]),
+                carrying(frame * pixel, (size - 1) / 2, grid.centre),
+            )
+        )
+    return planes
+
+
+def _side_by_side(parts: list[Pixels]) -> Pixels:
+    height = max(part.shape[1] for part in parts)
+    spare = [height - part.shape[1] for part in parts]
+    padded = (
+        np.pad(part, ((0, 0), (n // 2, n - n // 2), (_GAP, 0)), constant_values=np.nan)
+        for part, n in zip(parts, spare, strict=True)
+    )
+    return np.concatenate(list(padded), axis=2)[..., _GAP:]

@@ -1,0 +1,83 @@
+"""Applying a transform to other images."""
+
+from numpy.typing import ArrayLike
+
+from gpureg.backends.protocol import Backend
+from gpureg.backends.selection import get_backend
+from gpureg.errors import InputError
+from gpureg.geometry.grid import PIXEL, Grid
+from gpureg.geometry.image import Image
+from gpureg.geometry.transform import Transform
+from gpureg.geometry.worlds import in_world_of, share_world
+from gpureg.imaging.resampling import resample
+from gpureg.io.images import ImageLike, as_image
+from gpureg.io.transforms import TransformLike, as_transform, load_transform
+
+
+def apply(
+    transform: TransformLike,
+    image: ImageLike,
+    *,
+    inverse: bool = False,
+    labels: bool = False,
+    interpolation: str | None = None,
+    fill: ArrayLike | None = None,
+    like: ImageLike | None = None,
+    backend: str | Backend = "auto",
+) -> Image:
+    """Bring an image from the moving image's world onto the fixed image's grid.
+
+    Args:
+        transform: From fixed to moving: a `Transform`, a matrix, a `transform.json` or a `.tfm`.
+        image: It may have any grid if it has geometry; otherwise, the moving image's shape.
+        inverse: Bring it from the fixed image's world onto the moving image's grid instead.
+        labels: The values are labels: take the nearest, and put 0 or no-data outside.
+        interpolation: `nearest`, `linear` (the default) or `cubic`.
+        fill: What lies outside the image. By default its no-data value or its background.
+        like: An image whose grid the result takes. A matrix or `.tfm` knows no grid, and without
+            this the result keeps the image's own.
+        backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
+    """
+    if labels and interpolation not in (None, "nearest"):
+        raise InputError(
+            f"labels cannot be interpolated, so they exclude {interpolation} interpolation"
+        )
+    source = as_image(image, "the image")
+    target = None if like is None else as_image(like, "the image to be like")
+    known = load_transform(transform).inverse if inverse else load_transform(transform)
+    if known.fixed is not None and known.moving is not None:
+        grid = known.fixed if target is None else _placed(target, known.fixed)
+        pixel_matrix = Transform(known.matrix, grid, _placed(source, known.moving)).pixel_matrix
+    else:
+        onto, sampled, _ = share_world(target or source, source)
+        between = (
+            as_transform(transform, sampled, onto).inverse
+            if inverse
+            else as_transform(transform, onto, sampled)
+        )
+        grid, pixel_matrix = onto.grid, between.pixel_matrix
+    if labels and fill is None and source.nodata is None:
+        fill = 0
+    order = interpolation or ("nearest" if labels else "linear")
+    return resample(
+        source,
+        pixel_matrix,
+        grid if target is None else target.grid,
+        order,
+        fill,
+        get_backend(backend),
+    )
+
+
+def _placed(image: Image, registered: Grid) -> Grid:
+    """Where an image lies in the world of the one that was registered."""
+    if image.ndim != registered.ndim:
+        raise InputError(f"{image.name} is {image.ndim}D, but the transform is {registered.ndim}D")
+    if PIXEL not in (image.grid.unit, registered.unit):
+        return in_world_of(registered, image, "the transform")
+    if image.grid.shape != registered.shape:
+        raise InputError(
+            f"{image.name} has shape {image.grid.shape}, but the transform is for one of {registered.shape}; "
+            "if it belongs with the other image, apply the inverse"
+        )
+    return registered

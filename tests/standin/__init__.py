@@ -1,0 +1,1 @@
+"""A stand-in for CuPy that runs the unchanged CUDA source on the CPU."""
