@@ -68,18 +68,12 @@ class Scorer:
         self.metric = _with_bins(method("metric", metric, METRICS, Metric), bins)
         require_integer("samples", 1 if samples is None else samples, 1)
         require_integer("seed", seed, 0)
-        world = share_world(
-            as_image(fixed, "the fixed image"), as_image(moving, "the moving image")
-        )
+        world = share_world(as_image(fixed, "the fixed image"), as_image(moving, "the moving image"))
         masks = as_mask(fixed_mask, "the fixed mask"), as_mask(moving_mask, "the moving mask")
-        greys = [
-            Grey.of(image, mask, channel) for image, mask in zip(world[:2], masks, strict=True)
-        ]
+        greys = [Grey.of(image, mask, channel) for image, mask in zip(world[:2], masks, strict=True)]
         self.backend, self._side = get_backend(backend), world.fixed.ndim + 1
         with self.backend.active():
-            first, second = (
-                features(self.metric, whole_field(grey, self.backend)) for grey in greys
-            )
+            first, second = (features(self.metric, whole_field(grey, self.backend)) for grey in greys)
             self._comparison = Comparison(self.metric, first, second, PixelSampling(samples, seed))
 
     def score(self, matrices: ArrayLike) -> Floats:
@@ -93,13 +87,9 @@ class Scorer:
         )
         values = np.asarray(given, float)
         if values.shape[-2:] != (side, side):
-            raise InputError(
-                f"the matrices must have shape (n, {side}, {side}), not {values.shape}"
-            )
+            raise InputError(f"the matrices must have shape (n, {side}, {side}), not {values.shape}")
         with self.backend.active():
-            return self._comparison.score(values.reshape(-1, side, side)).values.reshape(
-                values.shape[:-2]
-            )
+            return self._comparison.score(values.reshape(-1, side, side)).values.reshape(values.shape[:-2])
 
 
 def whole_field(grey: Grey, backend: Backend) -> Field:
@@ -113,10 +103,6 @@ def whole_field(grey: Grey, backend: Backend) -> Field:
 
 
 def _with_bins(metric: Metric, bins: int | None) -> Metric:
-    if (
-        bins is not None
-        and is_dataclass(metric)
-        and "bins" in {field.name for field in fields(metric)}
-    ):
-        return replace(metric, bins=bins)  # type: ignore[type-var]
+    if bins is not None and is_dataclass(metric) and "bins" in {field.name for field in fields(metric)}:
+        return replace(metric, bins=bins)
     return metric

@@ -8,11 +8,7 @@ from gpureg.errors import InputError
 
 def require_integer(name: str, value: object, least: int, most: float = inf) -> None:
     """Raise unless `value` is a whole number in the closed range."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{name} must be a whole number {_range(least, most)}, not {value!r}")
 
 

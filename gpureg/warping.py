@@ -39,9 +39,7 @@ def apply(
         backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
     """
     if labels and interpolation not in (None, "nearest"):
-        raise InputError(
-            f"labels cannot be interpolated, so they exclude {interpolation} interpolation"
-        )
+        raise InputError(f"labels cannot be interpolated, so they exclude {interpolation} interpolation")
     source = as_image(image, "the image")
     target = None if like is None else as_image(like, "the image to be like")
     known = load_transform(transform).inverse if inverse else load_transform(transform)
@@ -60,12 +58,7 @@ def apply(
         fill = 0
     order = interpolation or ("nearest" if labels else "linear")
     return resample(
-        source,
-        pixel_matrix,
-        grid if target is None else target.grid,
-        order,
-        fill,
-        get_backend(backend),
+        source, pixel_matrix, grid if target is None else target.grid, order, fill, get_backend(backend)
     )
 
 

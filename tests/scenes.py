@@ -29,10 +29,7 @@ def motion(shape, turn=0.0, shift=0.0, stretch=1.0):
     """About the middle of an image: an angle or a rotation vector in degrees, and a stretch of each axis."""
     ndim = len(shape)
     vector = np.broadcast_to(turn, 3) if ndim == 3 else [0, 0, turn]
-    linear = (
-        Rotation.from_rotvec(np.array(vector, float), degrees=True).as_matrix()[:ndim, :ndim]
-        * stretch
-    )
+    linear = Rotation.from_rotvec(np.array(vector, float), degrees=True).as_matrix()[:ndim, :ndim] * stretch
     matrix, middle = np.eye(ndim + 1), (np.array(shape[::-1]) - 1) / 2
     matrix[:ndim, :ndim], matrix[:ndim, ndim] = linear, middle + shift - linear @ middle
     return matrix
@@ -47,11 +44,11 @@ def pixel_points(shape):
     return np.indices(shape)[::-1].reshape(len(shape), -1).T
 
 
-def moved(image, matrix, shape=None):
+def moved(image, matrix, order=3):
     """The moving image for which `matrix` is the answer."""
-    shape = shape or image.shape
+    shape = image.shape
     source = mapped(np.linalg.inv(matrix), pixel_points(shape))
-    return ndimage.map_coordinates(image, source.T[::-1], order=3).reshape(shape)
+    return ndimage.map_coordinates(image, source.T[::-1], order=order).reshape(shape)
 
 
 def error(found, truth, shape):

@@ -16,9 +16,7 @@ def check_parity(backend: Backend) -> None:
     with backend.active():
         found = _exercise(backend)
     for operation, expected in _exercise(NumpyBackend()).items():
-        if not np.allclose(
-            found[operation], expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max()
-        ):
+        if not np.allclose(found[operation], expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max()):
             raise BackendError(f"its {operation} disagrees with the reference")
 
 
@@ -33,14 +31,9 @@ def _exercise(backend: Backend) -> dict[str, Pixels]:
     images = {
         "shrinking": image,
         "filtering": backend.filter(image, np.array([0.2, 0.5, 0.3]), 0),
-        "warping": backend.warp(
-            image[..., None], matrices, image.shape, 1, np.zeros(1, np.float32), np.nan
-        ),
+        "warping": backend.warp(image[..., None], matrices, image.shape, 1, np.zeros(1, np.float32), np.nan),
         "FFT": backend.fft.rfftn(image - 0.5, image.shape, (0, 1)),
     }
     sums = backend.histogram_sums(pairs, matrices, which, 8, 1.5)
     results = {operation: backend.download(values) for operation, values in images.items()}
-    return results | {
-        "histogram": np.array(sums),
-        "moments": backend.moments(pairs, matrices, which),
-    }
+    return results | {"histogram": np.array(sums), "moments": backend.moments(pairs, matrices, which)}

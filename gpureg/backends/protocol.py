@@ -75,12 +75,7 @@ class Backend(Protocol):
         """Do independent pieces of work, side by side if that helps."""
 
     def shrink(
-        self,
-        pixels: DeviceArray,
-        mask: DeviceArray | None,
-        weights: Floats,
-        window: Window,
-        factors: Shape,
+        self, pixels: DeviceArray, mask: DeviceArray | None, weights: Floats, window: Window, factors: Shape
     ) -> DeviceArray:
         """Turn (*shape, channels) pixels of any dtype into a smaller grey float32 image.
 
@@ -92,13 +87,7 @@ class Backend(Protocol):
         """Correlate float32 values with an odd number of taps along one axis, repeating the edge."""
 
     def warp(
-        self,
-        pixels: DeviceArray,
-        matrices: Floats,
-        shape: Shape,
-        order: int,
-        fill: Pixels,
-        nodata: float,
+        self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float
     ) -> DeviceArray:
         """Resample (*any, channels) pixels to (matrices, *shape, channels), keeping the dtype.
 

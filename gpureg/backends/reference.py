@@ -38,12 +38,7 @@ class NumpyBackend:
         return [work(item) for item in items]
 
     def shrink(
-        self,
-        pixels: DeviceArray,
-        mask: DeviceArray | None,
-        weights: Floats,
-        window: Window,
-        factors: Shape,
+        self, pixels: DeviceArray, mask: DeviceArray | None, weights: Floats, window: Window, factors: Shape
     ) -> DeviceArray:
         shape = [n // factor for n, factor in zip(pixels.shape, factors, strict=False)]
         total, count = np.zeros(shape), np.zeros(shape, np.int32)
@@ -52,9 +47,7 @@ class NumpyBackend:
             with np.errstate(invalid="ignore"):
                 grey = (pixels[part] * weights).sum(axis=-1)
             valid = np.isfinite(grey) & (True if mask is None else mask[part])
-            total += np.where(
-                valid, np.clip((grey - window.low) / (window.high - window.low), 0, 1), 0
-            )
+            total += np.where(valid, np.clip((grey - window.low) / (window.high - window.low), 0, 1), 0)
             count += valid
         return (total / np.where(count, count, np.nan)).astype(np.float32)
 
@@ -64,13 +57,7 @@ class NumpyBackend:
         return correlate1d(values, taps, axis, mode="nearest")
 
     def warp(
-        self,
-        pixels: DeviceArray,
-        matrices: Floats,
-        shape: Shape,
-        order: int,
-        fill: Pixels,
-        nodata: float,
+        self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float
     ) -> DeviceArray:
         size = int(np.prod(shape))
         warped = np.empty((len(matrices), size, pixels.shape[-1]), pixels.dtype)
@@ -89,9 +76,7 @@ class NumpyBackend:
     ) -> HistogramSums:
         rows = []
         for samples in _overlaps(pairs, matrices, which):
-            fixed, moving = (
-                np.minimum((v[:, 0] + BIN_NUDGE) * bins, bins - 1).astype(int) for v in samples
-            )
+            fixed, moving = (np.minimum((v[:, 0] + BIN_NUDGE) * bins, bins - 1).astype(int) for v in samples)
             joint = np.bincount(fixed * bins + moving, minlength=bins * bins).reshape(bins, bins)
             across, down, seen = joint.sum(axis=1), joint.sum(axis=0), joint > 0
             ratio = joint[seen] * len(fixed) / np.outer(across, down)[seen]
@@ -100,9 +85,7 @@ class NumpyBackend:
         return HistogramSums(*np.array(rows).T)
 
     def moments(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
-        tables = (
-            np.column_stack([np.ones(len(f)), f, m]) for f, m in _overlaps(pairs, matrices, which)
-        )
+        tables = (np.column_stack([np.ones(len(f)), f, m]) for f, m in _overlaps(pairs, matrices, which))
         return np.array([np.einsum("ni,nj->ij", table, table) for table in tables])
 
 
@@ -137,14 +120,10 @@ def _resample(pixels: Pixels, at: Floats, order: int, fill: Pixels, nodata: floa
     return np.where(inside[:, None], values, fill)
 
 
-def _interpolate(
-    pixels: Pixels, at: Floats, order: int, nodata: float, *, skip_weightless: bool
-) -> Floats:
+def _interpolate(pixels: Pixels, at: Floats, order: int, nodata: float, *, skip_weightless: bool) -> Floats:
     cell = np.floor(at).astype(int)
     t, last = at - cell, np.array(pixels.shape[:-1])[:, None] - 1
-    taps = (
-        {0: 1 - t, 1: t} if order == 1 else {k: _catmull_rom(np.abs(t - k)) for k in range(-1, 3)}
-    )
+    taps = {0: 1 - t, 1: t} if order == 1 else {k: _catmull_rom(np.abs(t - k)) for k in range(-1, 3)}
     total = np.zeros((at.shape[1], pixels.shape[-1]))
     for corner in product(taps, repeat=len(at)):
         weight = np.prod([taps[k][axis] for axis, k in enumerate(corner)], axis=0)[:, None]

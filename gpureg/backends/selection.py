@@ -4,6 +4,7 @@ import logging
 import re
 from functools import cache
 from importlib.util import find_spec
+from itertools import pairwise
 
 from gpureg.backends.protocol import Backend
 from gpureg.errors import BackendError, InputError
@@ -42,15 +43,13 @@ def backend_names() -> list[str]:
 
 
 def _best() -> Backend:
-    for name, fallback in zip(NAMES, NAMES[1:], strict=False):
+    for name, fallback in pairwise(NAMES):
         if name == "cuda" and not find_spec("cupy"):
             continue  # no GPU was ever meant to be used
         try:
             return open_backend(name)
         except BackendError as error:
-            logging.getLogger("gpureg").warning(
-                "Falling back to the %s backend: %s", fallback, error
-            )
+            logging.getLogger("gpureg").warning("Falling back to the %s backend: %s", fallback, error)
     return open_backend("numpy")
 
 

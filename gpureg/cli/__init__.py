@@ -32,10 +32,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _gpureg(
     _version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Align and stitch images from any sensors, with nothing to tune."""

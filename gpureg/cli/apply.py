@@ -14,19 +14,12 @@ def apply(
     transform: Annotated[Path, Argument(help="A transform.json or ITK .tfm.")],
     source: Annotated[
         Path,
-        Argument(
-            metavar="IMAGE_OR_POINTS",
-            help="An image, or a CSV table with columns x, y and in 3D z.",
-        ),
+        Argument(metavar="IMAGE_OR_POINTS", help="An image, or a CSV table with columns x, y and in 3D z."),
     ],
     output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
     inverse: Annotated[bool, Option("--inverse", help="Go from fixed to moving instead.")] = False,
-    labels: Annotated[
-        bool, Option("--labels", help="The values are labels, and must not be mixed.")
-    ] = False,
-    interpolation: Annotated[
-        str | None, Option(help="nearest, linear or cubic. [default: linear]")
-    ] = None,
+    labels: Annotated[bool, Option("--labels", help="The values are labels, and must not be mixed.")] = False,
+    interpolation: Annotated[str | None, Option(help="nearest, linear or cubic. [default: linear]")] = None,
     fill: common.Fill = None,
     like: Annotated[
         Path | None, Option(help="An image whose grid the output takes; a .tfm has none.")
@@ -49,9 +42,7 @@ def apply(
         points = read_points(source, to_moving.ndim, to_moving.unit)
         with staged(output, overwrite=overwrite) as draft:
             points.write(draft, (to_moving if inverse else to_moving.inverse)(points.coordinates))
-        what = (
-            f"{len(points.coordinates)} points in {to_moving.unit or 'the physical space of ITK'}"
-        )
+        what = f"{len(points.coordinates)} points in {to_moving.unit or 'the physical space of ITK'}"
     else:
         check_writable(output)
         image, what = gpureg.read(source, axes=axes), "the image"

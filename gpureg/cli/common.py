@@ -9,34 +9,22 @@ BAD_INPUT = 2
 DOUBTFUL = 3
 
 Model = Annotated[
-    str,
-    Option("--transform", "-t", help="translation, rigid, similarity, affine or (2D) projective."),
+    str, Option("--transform", "-t", help="translation, rigid, similarity, affine or (2D) projective.")
 ]
 Metric = Annotated[str, Option(help="A metric, with any settings: mi, or renyi:alpha=1.3,bins=64.")]
-Optimizer = Annotated[
-    str, Option(help="An optimizer, with any settings: session-hs:population=100.")
-]
+Optimizer = Annotated[str, Option(help="An optimizer, with any settings: session-hs:population=100.")]
 Channel = Annotated[str | None, Option(help="The channel to match on, by name or by index from 0.")]
 Axes = Annotated[
-    str | None,
-    Option(help="How to take an array that does not say: yx, yxc, cyx, zyx, zyxc, czyx or zcyx."),
+    str | None, Option(help="How to take an array that does not say: yx, yxc, cyx, zyx, zyxc, czyx or zcyx.")
 ]
-Fill = Annotated[
-    float | None, Option(help="The value outside the image. [default: no-data or background]")
-]
+Fill = Annotated[float | None, Option(help="The value outside the image. [default: no-data or background]")]
 Backend = Annotated[str, Option(help="auto, cuda, cuda:N, cpu or numpy.")]
 Seed = Annotated[int, Option(help="Of every random choice.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def finish(
-    record: dict[str, Any], lines: list[str], *, as_json: bool, reliable: bool = True
-) -> None:
+def finish(record: dict[str, Any], lines: list[str], *, as_json: bool, reliable: bool = True) -> None:
     """Print the outcome, for a script or for a person, and exit with its status."""
-    print(
-        json.dumps(record)
-        if as_json
-        else "\n".join(lines).encode(errors="backslashreplace").decode()
-    )
+    print(json.dumps(record) if as_json else "\n".join(lines).encode(errors="backslashreplace").decode())
     raise Exit(0 if reliable else DOUBTFUL)

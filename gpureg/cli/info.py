@@ -21,10 +21,7 @@ def info(as_json: common.Json = False) -> None:
     lines += [
         "",
         "Extras:",
-        *(
-            f"  {extra:<16}{'installed' if there else 'not installed'}"
-            for extra, there in extras.items()
-        ),
+        *(f"  {extra:<16}{'installed' if there else 'not installed'}" for extra, there in extras.items()),
     ]
     common.finish(
         {"version": __version__, "auto": default, "backends": backends, "extras": extras},

@@ -17,22 +17,16 @@ def register(
     report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
     metric: common.Metric = "auto",
     optimizer: common.Optimizer = "auto",
-    initial: Annotated[
-        Path | None, Option(help="A transform.json or ITK .tfm to start from.")
-    ] = None,
+    initial: Annotated[Path | None, Option(help="A transform.json or ITK .tfm to start from.")] = None,
     max_shift: Annotated[
         float | None, Option(help="Limit the shift from the start, in the images' unit.")
     ] = None,
-    max_angle: Annotated[
-        float | None, Option(help="Limit the turn from the start, in degrees.")
-    ] = None,
+    max_angle: Annotated[float | None, Option(help="Limit the turn from the start, in degrees.")] = None,
     max_scale: Annotated[
         float | None, Option(help="Limit the scale to this factor either way. [default: 2]")
     ] = None,
     fixed_mask: Annotated[Path | None, Option(help="Non-zero on the fixed pixels to use.")] = None,
-    moving_mask: Annotated[
-        Path | None, Option(help="Non-zero on the moving pixels to use.")
-    ] = None,
+    moving_mask: Annotated[Path | None, Option(help="Non-zero on the moving pixels to use.")] = None,
     channel: common.Channel = None,
     axes: common.Axes = None,
     interpolation: Annotated[str, Option(help="nearest, linear or cubic.")] = "linear",
@@ -64,9 +58,7 @@ def register(
         seed=seed,
         progress=True,
     )
-    gpureg.save(
-        result, output, report=report, interpolation=interpolation, fill=fill, overwrite=overwrite
-    )
+    gpureg.save(result, output, report=report, interpolation=interpolation, fill=fill, overwrite=overwrite)
     lines = [
         f"{'Reliable' if result.reliable else 'Doubtful'}: {result.reason}.",
         f"From fixed to moving, {describe_motion(result)}.",

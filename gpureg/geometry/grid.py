@@ -105,34 +105,26 @@ class Grid:
 
     def in_pixels(self) -> "Grid":
         """The same pixels as their own world."""
-        return (
-            self
-            if self.unit == PIXEL
-            else replace(Grid.of_pixels(self.shape), native=self.native or self)
-        )
+        return self if self.unit == PIXEL else replace(Grid.of_pixels(self.shape), native=self.native or self)
 
     def flattened(self) -> "Grid":
         """A volume of one slice as 2D: in the world's x and y if it is axial, else in its own plane."""
         steps, origin = self.to_world[:3, :2], self.to_world[:2, 3]
         if np.abs(steps[2]).max() > 1e-6 * np.abs(steps).max():
-            upright = np.linalg.qr(steps, mode="r")
+            upright = np.linalg.qr(steps)[1]
             steps, origin = upright * np.where(np.diag(upright) < 0, -1, 1)[:, None], np.zeros(2)
         native = None if self.unit == PIXEL else self
         return Grid(self.shape[1:], homogeneous(steps[:2], origin), self.unit, self.crs, native)
 
     def in_unit(self, unit: str) -> "Grid":
         """The same grid, measured in another unit of length."""
-        return replace(
-            self, to_world=unit_change(self.unit, unit, self.ndim) @ self.to_world, unit=unit
-        )
+        return replace(self, to_world=unit_change(self.unit, unit, self.ndim) @ self.to_world, unit=unit)
 
     def check(self, owner: str) -> None:
         """Raise unless the matrix fits the shape and can be inverted."""
         side = self.ndim + 1
         if self.to_world.shape != (side, side) or not is_affine(self.to_world):
-            raise InputError(
-                f"{owner} needs an affine {side} x {side} matrix from pixels to the world"
-            )
+            raise InputError(f"{owner} needs an affine {side} x {side} matrix from pixels to the world")
         if not is_invertible(self.to_world):
             raise InputError(
                 f"{owner} has a singular header: its pixel spacing or axis directions are zero, "

@@ -64,21 +64,13 @@ class Image:
         values = host_array(array, name)
         rank, channel_axis = choose("axes", axes or _usual_axes(values, name), AXES)
         if rank != values.ndim:
-            raise InputError(
-                f"{name} has shape {values.shape}, which does not fit the axes {axes!r}"
-            )
-        pixels = (
-            values[..., None] if channel_axis is None else np.moveaxis(values, channel_axis, -1)
-        )
+            raise InputError(f"{name} has shape {values.shape}, which does not fit the axes {axes!r}")
+        pixels = values[..., None] if channel_axis is None else np.moveaxis(values, channel_axis, -1)
         grid = grid or Grid.of_pixels(pixels.shape[:-1])
         if grid.shape != pixels.shape[:-1]:
             raise InputError(f"{name} has shape {pixels.shape[:-1]} but its grid has {grid.shape}")
         if grid.ndim == 3 and len(pixels) == 1:
-            pixels, grid, channel_axis = (
-                pixels[0],
-                grid.flattened(),
-                channel_axis and channel_axis - 1,
-            )
+            pixels, grid, channel_axis = (pixels[0], grid.flattened(), channel_axis and channel_axis - 1)
         grid.check(name)
         colour = channel_axis == grid.ndim == 2 and pixels.shape[-1] in (3, 4)
         return cls(pixels, grid, channel_axis, colour, nodata, name)
@@ -142,7 +134,5 @@ def host_array(array: Any, name: str) -> Pixels:
 
 def _usual_axes(values: Pixels, name: str) -> str:
     if not 2 <= values.ndim <= 4:
-        raise InputError(
-            f"{name} has shape {values.shape}; an image is 2D or 3D, with or without channels"
-        )
+        raise InputError(f"{name} has shape {values.shape}; an image is 2D or 3D, with or without channels")
     return {2: "yx", 3: "yxc" if values.shape[-1] <= 4 else "zyx", 4: "zyxc"}[values.ndim]

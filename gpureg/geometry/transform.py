@@ -33,9 +33,7 @@ class Transform:
     fixed: Grid | None
     moving: Grid | None
 
-    def __init__(
-        self, matrix: ArrayLike, fixed: Grid | None = None, moving: Grid | None = None
-    ) -> None:
+    def __init__(self, matrix: ArrayLike, fixed: Grid | None = None, moving: Grid | None = None) -> None:
         values = _numbers(matrix, "a transform's matrix")
         if values.shape not in ((3, 3), (4, 4)):
             raise InputError(f"a transform's matrix is 3 x 3 or 4 x 4, not of shape {values.shape}")

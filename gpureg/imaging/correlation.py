@@ -59,8 +59,6 @@ def highest_peaks(backend: Backend, surfaces: DeviceArray, ndim: int, count: int
                 near = (places[-1][:, None] // prod(size[axis + 1 :]) + around) % length
                 cells = (cells[:, :, None] * length + near[:, None]).reshape(len(flat), -1)
             flat.reshape(-1)[cells] = -np.inf
-    positions = np.stack(
-        np.unravel_index(backend.download(xp.stack(places, axis=1)), size), axis=-1
-    )
+    positions = np.stack(np.unravel_index(backend.download(xp.stack(places, axis=1)), size), axis=-1)
     tops = backend.download(xp.stack(heights, axis=1)).astype(float)
     return Peaks(tops.reshape(*batch, count), positions.reshape(*batch, count, ndim))

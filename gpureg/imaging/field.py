@@ -58,9 +58,7 @@ class Field:
         layers = self.values.reshape(-1, *self.grid.shape)[:, : grid.shape[0] * factors[0]]
         pixels = self.backend.xp.ascontiguousarray(layers).reshape(-1, *self.grid.shape[1:], 1)
         values = self.backend.shrink(pixels, None, np.ones(1), Window(*bounds), factors)
-        return replace(
-            self, values=values.reshape(*self.values.shape[:-ndim], *grid.shape), grid=grid
-        )
+        return replace(self, values=values.reshape(*self.values.shape[:-ndim], *grid.shape), grid=grid)
 
     def blurred(self, sigma: float) -> "Field":
         """A Gaussian blur, `sigma` in units of `resolution`. Holes neither spread nor leak."""
@@ -76,8 +74,7 @@ class Field:
         """The change over one `resolution` along the world's x, y[, z]."""
         last = self.values.ndim - 1
         along = [
-            self.backend.filter(self.values, _CENTRAL_DIFFERENCE, last - k)
-            for k in range(self.grid.ndim)
+            self.backend.filter(self.values, _CENTRAL_DIFFERENCE, last - k) for k in range(self.grid.ndim)
         ]
         return [mix(row * self.resolution, along) for row in self.grid.to_pixels[:-1, :-1].T]
 
@@ -92,11 +89,7 @@ class Field:
     def filled(self) -> DeviceArray:
         """The values with zero where they are missing."""
         xp = self.backend.xp
-        return (
-            xp.where(xp.isnan(self.values), np.float32(0), self.values)
-            if self.has_holes
-            else self.values
-        )
+        return xp.where(xp.isnan(self.values), np.float32(0), self.values) if self.has_holes else self.values
 
     def _gaussian(self, values: DeviceArray, sigma: float) -> DeviceArray:
         for k, spacing in enumerate(self.grid.spacing):

@@ -36,9 +36,7 @@ class Grey:
     name: str
 
     @classmethod
-    def of(
-        cls, image: Image, mask: Image | None = None, channel: int | str | None = None
-    ) -> "Grey":
+    def of(cls, image: Image, mask: Image | None = None, channel: int | str | None = None) -> "Grey":
         """One channel if it is named, else the luminance of colour, else the mean of the channels."""
         pixels, count = image.pixels, image.pixels.shape[-1] - image.has_alpha
         weights = LUMINANCE if image.colour and count == 3 else np.full(count, 1 / count)
@@ -51,15 +49,9 @@ class Grey:
             chosen = _mask_values(mask, image)
             present = chosen if present is None else chosen & present
         if present is not None and not present.any():
-            raise InputError(
-                f"{image.name} has no pixel left: all are masked, transparent or no-data"
-            )
+            raise InputError(f"{image.name} has no pixel left: all are masked, transparent or no-data")
         return cls(
-            pixels,
-            weights,
-            None if present is None or present.all() else present,
-            image.grid,
-            image.name,
+            pixels, weights, None if present is None or present.all() else present, image.grid, image.name
         )
 
     def cropped(self, box: Box) -> "Grey":
@@ -71,16 +63,12 @@ class Grey:
         """Equal parts of the image, joined along the first axis."""
         pixels = np.concatenate([self.pixels[box] for box in boxes])
         mask = None if self.mask is None else np.concatenate([self.mask[box] for box in boxes])
-        return replace(
-            self, pixels=pixels, mask=mask, grid=replace(self.grid, shape=pixels.shape[:-1])
-        )
+        return replace(self, pixels=pixels, mask=mask, grid=replace(self.grid, shape=pixels.shape[:-1]))
 
     def values(self, index: Any) -> Floats:
         """The grey values of `pixels[index]` on the host, NaN where they do not count."""
         with np.errstate(invalid="ignore"):
-            grey = np.einsum(
-                "...c,c->...", self.pixels[index], self.weights, casting="unsafe", dtype=float
-            )
+            grey = np.einsum("...c,c->...", self.pixels[index], self.weights, casting="unsafe", dtype=float)
         counts = np.isfinite(grey) if self.mask is None else np.isfinite(grey) & self.mask[index]
         return np.where(counts, grey, np.nan)
 
@@ -98,29 +86,19 @@ class Grey:
             raise InputError(f"{self.name} has no pixel left: all are masked, NaN or infinite")
         if low == high:
             where = "" if self.mask is None else " wherever it is not masked"
-            raise InputError(
-                f"{self.name} is constant ({low:g}){where}, so there is nothing to align"
-            )
+            raise InputError(f"{self.name} is constant ({low:g}){where}, so there is nothing to align")
         return Window(float(low), float(high))
 
     def field(self, backend: Backend, window: Window, factors: Shape | None = None) -> Field:
         """The image on the device, with blocks of `factors` pixels averaged."""
         factors = factors or (1,) * self.grid.ndim
         mask = None if self.mask is None else backend.upload(self.mask)
-        values = backend.shrink(
-            backend.upload(computable(self.pixels)), mask, self.weights, window, factors
-        )
+        values = backend.shrink(backend.upload(computable(self.pixels)), mask, self.weights, window, factors)
         may_lack = self.mask is not None or self.pixels.dtype.kind == "f"
         has_holes = may_lack and bool(np.isnan(backend.download(values.min())))
         grid = self.grid.shrunk(factors)
         return Field(
-            backend,
-            values[None],
-            grid,
-            np.zeros((1, grid.ndim)),
-            window,
-            grid.spacing.min(),
-            has_holes,
+            backend, values[None], grid, np.zeros((1, grid.ndim)), window, grid.spacing.min(), has_holes
         )
 
 
@@ -132,25 +110,19 @@ def bounding_box(flags: Flags) -> Box:
 
 
 def _channel_index(image: Image, channel: int | str) -> int:
-    names = [
-        name.lower() for name in image.channel_names or ("red", "green", "blue") * image.colour
-    ]
+    names = [name.lower() for name in image.channel_names or ("red", "green", "blue") * image.colour]
     count = image.pixels.shape[-1]
     if str(channel).isdecimal() and int(channel) < count:
         return int(channel)
     if str(channel).lower() in names:
         return names.index(str(channel).lower())
     known = f" or {', '.join(image.channel_names or names)}" if names else ""
-    raise InputError(
-        f"{image.name} has no channel {channel!r}; choose from 0 to {count - 1}{known}"
-    )
+    raise InputError(f"{image.name} has no channel {channel!r}; choose from 0 to {count - 1}{known}")
 
 
 def _mask_values(mask: Image, image: Image) -> Flags:
     if mask.grid.shape != image.grid.shape:
-        raise InputError(
-            f"{mask.name} has shape {mask.grid.shape}, but {image.name} has {image.grid.shape}"
-        )
+        raise InputError(f"{mask.name} has shape {mask.grid.shape}, but {image.name} has {image.grid.shape}")
     values = mask.pixels[..., : mask.pixels.shape[-1] - mask.has_alpha]
     chosen = np.asarray(((values > 0) | (values < 0)).any(axis=-1))
     if (present := mask.present()) is not None:

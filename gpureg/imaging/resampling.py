@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import Floats, Pixels
+from gpureg.arrays import Flags, Floats, Pixels, computable
 from gpureg.backends.protocol import Backend
 from gpureg.backends.reference import representable
 from gpureg.errors import InputError, choose
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
-from gpureg.arrays import computable
 from gpureg.memory import require_memory
 
 INTERPOLATIONS = {"nearest": 0, "linear": 1, "cubic": 3}
@@ -30,23 +30,15 @@ def resample(
     """The image on `grid`, whose pixels `pixel_matrix` takes to the image's. The dtype stays."""
     order, dtype = choose("interpolation", interpolation, INTERPOLATIONS), image.pixels.dtype
     require_memory(
-        f"the warped copy of {image.name}",
-        prod(grid.shape) * image.pixels.shape[-1] * dtype.itemsize,
+        f"the warped copy of {image.name}", prod(grid.shape) * image.pixels.shape[-1] * dtype.itemsize
     )
     pixels = computable(image.pixels)
-    outside = (background(image) if fill is None else _checked_fill(fill, image)).astype(
-        pixels.dtype
-    )
+    outside = (background(image) if fill is None else _checked_fill(fill, image)).astype(pixels.dtype)
     nodata = np.nan if image.nodata is None else image.nodata
     with backend.active():
-        warped = backend.warp(
-            backend.upload(pixels), pixel_matrix[None], grid.shape, order, outside, nodata
-        )
+        warped = backend.warp(backend.upload(pixels), pixel_matrix[None], grid.shape, order, outside, nodata)
         return replace(
-            image,
-            pixels=backend.download(warped)[0].astype(dtype, copy=False),
-            grid=grid,
-            path=None,
+            image, pixels=backend.download(warped)[0].astype(dtype, copy=False), grid=grid, path=None
         )
 
 
@@ -60,9 +52,7 @@ def background(image: Image) -> Pixels:
     if image.nodata is not None:
         return np.full(channels, image.nodata).astype(image.pixels.dtype)
     shape = np.array(image.grid.shape)
-    lines = np.ix_(
-        *(np.linspace(0, n - 1, min(n, int(2 ** (14 / image.ndim)))).astype(int) for n in shape)
-    )
+    lines = np.ix_(*(np.linspace(0, n - 1, min(n, int(2 ** (14 / image.ndim)))).astype(int) for n in shape))
     sample = image.pixels[lines]
     inner = np.zeros(sample.shape[:-1], bool)
     inner[(slice(1, -1),) * image.ndim] = True
@@ -72,15 +62,14 @@ def background(image: Image) -> Pixels:
     return values
 
 
-def _background(sample: Pixels, on_border: np.ndarray) -> np.generic:
+def _background(sample: Pixels, on_border: Flags) -> Any:
     finite = np.isfinite(sample)
     everything, border = np.sort(sample[finite]), np.sort(sample[finite & on_border])
     if len(border) == 0:
-        return sample.flat[0]  # type: ignore[no-any-return]
+        return sample.flat[0]
     middle, span = border[len(border) // 2], float(everything[-1]) - float(everything[0])
-    if np.mean(np.abs(border - np.float64(middle)) <= _EVEN * span) > 0.5:
-        return middle  # type: ignore[no-any-return]
-    return min(everything[0], sample.dtype.type(0))  # type: ignore[no-any-return]
+    is_even = np.mean(np.abs(border - np.float64(middle)) <= _EVEN * span) > 0.5
+    return middle if is_even else min(everything[0], sample.dtype.type(0))
 
 
 def _checked_fill(fill: ArrayLike, image: Image) -> Floats:
@@ -88,13 +77,8 @@ def _checked_fill(fill: ArrayLike, image: Image) -> Floats:
     try:
         values = np.broadcast_to(np.asarray(fill, float), channels)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"fill must be one number, or one for each of {channels} channels"
-        ) from error
+        raise InputError(f"fill must be one number, or one for each of {channels} channels") from error
     low, high = (0, 1) if dtype.kind == "b" else representable(dtype)
-    if (
-        dtype.kind != "f"
-        and not ((values >= low) & (values <= high) & (values == np.round(values))).all()
-    ):
-        raise InputError(f"fill {fill} cannot be stored in {image.name}, which is {dtype}")
+    if dtype.kind != "f" and not ((values >= low) & (values <= high) & (values == np.round(values))).all():
+        raise InputError(f"fill {fill!r} cannot be stored in {image.name}, which is {dtype}")
     return values

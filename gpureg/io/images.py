@@ -32,9 +32,7 @@ _ONLY_READ = {
     "itk": (".nhdr", ".mhd", ".dcm"),
 }
 WRITERS = {suffix: module for module, suffixes in _WRITTEN.items() for suffix in suffixes}
-READERS = WRITERS | {
-    suffix: module for module, suffixes in _ONLY_READ.items() for suffix in suffixes
-}
+READERS = WRITERS | {suffix: module for module, suffixes in _ONLY_READ.items() for suffix in suffixes}
 
 
 def read(path: PathLike, *, axes: str | None = None) -> Image:
@@ -50,11 +48,7 @@ def read(path: PathLike, *, axes: str | None = None) -> Image:
     with reading(path):
         module = READERS.get(suffix_of(path))
         if path.is_dir():
-            module = (
-                "ome_zarr"
-                if (path / "zarr.json").exists() or (path / ".zattrs").exists()
-                else "dicom"
-            )
+            module = "ome_zarr" if (path / "zarr.json").exists() or (path / ".zattrs").exists() else "dicom"
         if module is None:
             raise InputError(
                 f"{path} is of no known image type; gpureg reads {', '.join(READERS)} and DICOM folders"
@@ -75,9 +69,7 @@ def write_draft(path: Path, image: Image) -> None:
     """Write straight to `path`; the caller stages it."""
     module = WRITERS[suffix_of(path)]
     keeps_slice = (
-        module in ("nifti", "itk")
-        or image.grid.native is None
-        or image.grid.native.ndim == image.ndim
+        module in ("nifti", "itk") or image.grid.native is None or image.grid.native.ndim == image.ndim
     )
     native = image.in_native_grid()
     _format(module).write(path, native if keeps_slice else image.with_grid(native.grid.flattened()))
@@ -86,9 +78,7 @@ def write_draft(path: Path, image: Image) -> None:
 def check_writable(path: Path) -> None:
     """Raise unless the name is that of a format that can be written."""
     if suffix_of(path) not in WRITERS:
-        raise InputError(
-            f"{path} is of no image type that gpureg writes; use one of {', '.join(WRITERS)}"
-        )
+        raise InputError(f"{path} is of no image type that gpureg writes; use one of {', '.join(WRITERS)}")
 
 
 def as_image(source: ImageLike, name: str, axes: str | None = None) -> Image:

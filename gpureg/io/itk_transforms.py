@@ -76,9 +76,7 @@ def format_itk_transform(pixel_matrix: Floats, fixed: Image, moving: Image) -> s
     in_pixels = np.eye(ndim + 1)
     in_pixels[np.ix_(axes, axes)] = pixel_matrix
     matrix = grids[1].to_world @ in_pixels @ grids[0].to_pixels
-    parameters = " ".join(
-        map(repr, [*matrix[:-1, :-1].ravel().tolist(), *matrix[:-1, -1].tolist()])
-    )
+    parameters = " ".join(map(repr, [*matrix[:-1, :-1].ravel().tolist(), *matrix[:-1, -1].tolist()]))
     return (
         f"#Insight Transform File V1.0\n#Transform 0\nTransform: AffineTransform_double_{ndim}_{ndim}\n"
         f"Parameters: {parameters}\nFixedParameters:{' 0' * ndim}\n"

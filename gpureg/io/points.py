@@ -10,9 +10,7 @@ from gpureg.io.formats.microscopy import length_unit
 from gpureg.io.tables import Table, read_table, write_table
 
 POINT_SUFFIXES = (".csv", ".tsv", ".txt")
-_COLUMNS = {
-    axis: (axis, f"position{axis}", f"{axis}position", f"{axis}coordinate") for axis in "xyz"
-}
+_COLUMNS = {axis: (axis, f"position{axis}", f"{axis}position", f"{axis}coordinate") for axis in "xyz"}
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,7 @@ from gpureg.errors import FileError, GpuregError, OutputExistsError
 _ZARR_MARKS = ("zarr.json", ".zgroup")
 
 
-def check_free(
-    paths: Iterable[Path], *, overwrite: bool, inputs: Iterable[Path | None] = ()
-) -> None:
+def check_free(paths: Iterable[Path], *, overwrite: bool, inputs: Iterable[Path | None] = ()) -> None:
     """Raise if writing these paths would replace anything that it may not."""
     sources = [source.resolve() for source in inputs if source]
     for path in paths:
@@ -22,17 +20,11 @@ def check_free(
         if not path.exists():
             continue
         if any(source.is_relative_to(path.resolve()) for source in sources):
-            raise OutputExistsError(
-                f"{path} is an input, so it will not be replaced; write somewhere else"
-            )
+            raise OutputExistsError(f"{path} is an input, so it will not be replaced; write somewhere else")
         if path.is_dir() and not any((path / mark).exists() for mark in _ZARR_MARKS):
-            raise OutputExistsError(
-                f"{path} is a folder, so it will not be replaced; write somewhere else"
-            )
+            raise OutputExistsError(f"{path} is a folder, so it will not be replaced; write somewhere else")
         if not overwrite:
-            raise OutputExistsError(
-                f"{path} exists; pass --overwrite (overwrite=True) to replace it"
-            )
+            raise OutputExistsError(f"{path} exists; pass --overwrite (overwrite=True) to replace it")
 
 
 @contextmanager

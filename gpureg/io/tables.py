@@ -51,8 +51,7 @@ class Table:
     def numbers(self, names: Sequence[str]) -> Floats:
         """(rows, columns) values. The columns together decide what the decimal mark is."""
         cells = [
-            [_SPACES.sub("", cell).replace("\u2212", "-") for cell in self.texts(name)]
-            for name in names
+            [_SPACES.sub("", cell).replace("\u2212", "-") for cell in self.texts(name)] for name in names
         ]
         decimal = self._decimal_mark([cell for column in cells for cell in column])
         values = np.empty((len(self.rows), len(names)))
@@ -100,9 +99,7 @@ def read_table(
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-        readings = [
-            (separator, _rows(text, separator)) for separator in _SEPARATORS if separator in text
-        ]
+        readings = [(separator, _rows(text, separator)) for separator in _SEPARATORS if separator in text]
     for separator, rows in readings:
         for start, (_, header) in enumerate(rows[:_TITLE_ROWS]):
             if set(required) <= (columns := _columns(header, wanted)).keys():
@@ -125,17 +122,13 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 def _guarded(cell: object) -> object:
     is_formula = (
-        isinstance(cell, str)
-        and cell.lstrip("'").startswith(_FORMULA_STARTS)
-        and not _is_number(cell)
+        isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS) and not _is_number(cell)
     )
     return f"'{cell}" if is_formula else cell
 
 
 def _unguarded(cell: str) -> str:
-    return (
-        cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
-    )
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
 
 
 def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -175,19 +168,13 @@ def _single(path: Path, columns: dict[str, list[int]]) -> dict[str, int]:
 
 
 def _table(
-    path: Path,
-    header: list[str],
-    rows: list[tuple[int, list[str]]],
-    columns: dict[str, int],
-    separator: str,
+    path: Path, header: list[str], rows: list[tuple[int, list[str]]], columns: dict[str, int], separator: str
 ) -> Table:
     rows = [(line, cells) for line, cells in rows if cells != header]  # pasted tables repeat it
     if not rows:
         raise InputError(f"{path} has no rows under its header")
     if long := [line for line, cells in rows if len(cells) > len(header)]:
-        raise InputError(
-            f"{path}, line {long[0]}: there are more cells than the header's {len(header)}"
-        )
+        raise InputError(f"{path}, line {long[0]}: there are more cells than the header's {len(header)}")
     padded = [cells + [""] * (len(header) - len(cells)) for _, cells in rows]
     return Table(path, header, padded, [line for line, _ in rows], columns, separator)
 

@@ -45,9 +45,7 @@ def read_transform(path: PathLike) -> Transform:
         if record.get("format", FORMAT) != FORMAT:
             raise ValueError(f"it has format {record['format']!r}, which needs a newer gpureg")
         try:
-            return Transform(
-                record["matrix"], _grid(record.get("fixed")), _grid(record.get("moving"))
-            )
+            return Transform(record["matrix"], _grid(record.get("fixed")), _grid(record.get("moving")))
         except InputError as error:
             raise ValueError(error) from error
 
@@ -68,9 +66,7 @@ def as_transform(given: TransformLike, fixed: Image, moving: Image) -> Transform
         raise InputError(f"the transform is {transform.ndim}D, but {fixed.name} is {fixed.ndim}D")
     if transform.unit == PIXEL:
         return Transform(
-            moving.grid.to_world @ transform.pixel_matrix @ fixed.grid.to_pixels,
-            fixed.grid,
-            moving.grid,
+            moving.grid.to_world @ transform.pixel_matrix @ fixed.grid.to_pixels, fixed.grid, moving.grid
         )
     return Transform(transform.in_unit(fixed.grid.unit).matrix, fixed.grid, moving.grid)
 
@@ -78,11 +74,7 @@ def as_transform(given: TransformLike, fixed: Image, moving: Image) -> Transform
 def _grid_record(grid: Grid | None) -> dict[str, Any] | None:
     if grid is None:
         return None
-    record = {
-        "shape": [int(n) for n in grid.shape],
-        "to_world": grid.to_world.tolist(),
-        "unit": grid.unit,
-    }
+    record = {"shape": [int(n) for n in grid.shape], "to_world": grid.to_world.tolist(), "unit": grid.unit}
     return record | {"crs": grid.crs, "native": _grid_record(grid.native)}
 
 

@@ -41,12 +41,11 @@ class Comparison:
         return Scores(np.where((samples > 0) & ~np.isnan(values), values, -np.inf), samples)
 
     def _launch(self, matrices: Floats, which: Integers) -> Scores:
-        pixel_matrices = self._to_moving[which] @ matrices @ self._from_fixed[which]
-        population = Population(
-            self.backend, self.pairs, pixel_matrices, which, matrices, self._centre, self._windows
-        )
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            return self.metric.score(population)
+            in_pixels = self._to_moving[which] @ matrices @ self._from_fixed[which]
+            return self.metric.score(
+                Population(self.backend, self.pairs, in_pixels, which, matrices, self._centre, self._windows)
+            )
 
 
 def features(metric: Metric, field: Field) -> Field:

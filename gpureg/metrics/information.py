@@ -49,9 +49,7 @@ class NormalizedMutualInformation(HistogramMetric):
     def score(self, population: Population) -> Scores:
         sums = population.histogram_sums(self.bins)
         joint = _entropy(sums.joint, sums.samples)
-        return Scores(
-            1 + _mutual_information(sums) / np.where(joint > 1e-12, joint, np.inf), sums.samples
-        )
+        return Scores(1 + _mutual_information(sums) / np.where(joint > 1e-12, joint, np.inf), sums.samples)
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,7 @@ class Correlation:
         scatter = sums[:, 1:, 1:] - totals[:, :, None] * totals[:, None] / samples[:, None, None]
         spreads = np.diagonal(scatter, axis1=1, axis2=2)
         varied = (spreads > _FLAT * np.diagonal(sums, axis1=1, axis2=2)[:, 1:]).all(axis=1)
-        return Scores(
-            np.where(varied, scatter[:, 0, 1] / np.sqrt(spreads.prod(axis=1)), 0), samples
-        )
+        return Scores(np.where(varied, scatter[:, 0, 1] / np.sqrt(spreads.prod(axis=1)), 0), samples)
 
 
 @dataclass(frozen=True)

@@ -43,11 +43,7 @@ class Orientation:
         gain = 1 / (squared + (floor * floor + 1e-12))
         parts = stretches(ndim)[:, rows, columns] * np.where(rows == columns, 1, 2)
         tensor = xp.stack([mix(part, products) * gain for part in parts], axis=1)
-        return (
-            tensor - field.holding(tensor).blurred(self.surround).values
-            if self.surround
-            else tensor
-        )
+        return tensor - field.holding(tensor).blurred(self.surround).values if self.surround else tensor
 
     def score(self, population: Population) -> Scores:
         sums = population.moments()
@@ -55,9 +51,7 @@ class Orientation:
         fixed, moving = slice(1, 1 + channels), slice(1 + channels, None)
         steering = self.steering(jacobian(population.matrices, population.centre))
         agreement = np.einsum("pij,pij->p", steering, sums[:, moving, fixed])
-        energy = np.einsum("pii->p", sums[:, fixed, fixed]) * np.einsum(
-            "pii->p", sums[:, moving, moving]
-        )
+        energy = np.einsum("pii->p", sums[:, fixed, fixed]) * np.einsum("pii->p", sums[:, moving, moving])
         return Scores(agreement / np.sqrt(energy + 1e-12), sums[:, 0, 0])
 
     def steering(self, linear: Floats) -> Floats:

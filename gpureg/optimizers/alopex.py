@@ -55,7 +55,7 @@ class AlopexHarmony(Evolution):
     def noise(self, problem: Problem, count: int, progress: float) -> Floats:
         """Cauchy in the first half of the run and Gaussian in the second."""
         draw = problem.random.cauchy if progress < 0.5 else problem.random.normal
-        return draw(count, problem.size) * (self.delta * _NOISE_FALL**progress * problem.reach)
+        return np.asarray(draw(count, problem.size) * (self.delta * _NOISE_FALL**progress * problem.reach))
 
 
 def notes(memory: Pool, index: Integers) -> Pool:

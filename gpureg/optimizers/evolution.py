@@ -80,14 +80,8 @@ class Evolution(Method):
             asked = np.concatenate([members, pool.members], axis=1) if rescore else members
             scores = np.maximum((yield _unless(done, asked[..., :size])), WORST)
             if rescore:
-                pool, since_rescoring = (
-                    Pool(pool.members, scores[:, count:]).best(pool.scores.shape[1]),
-                    0,
-                )
-            pool, spent = (
-                self.select(pool, Pool(members, scores[:, :count])),
-                spent + asked.shape[1],
-            )
+                pool, since_rescoring = (Pool(pool.members, scores[:, count:]).best(pool.scores.shape[1]), 0)
+            pool, spent = (self.select(pool, Pool(members, scores[:, :count])), spent + asked.shape[1])
 
     def _settled(self, scores: Floats) -> Flags | bool:
         if not self.tolerance:

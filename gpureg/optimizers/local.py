@@ -35,13 +35,9 @@ class ParabolicClimb(Method):
             # An impossible probe counts as the worst possible one, which turns the step away from it.
             possible = np.isfinite(scores)
             worst = scores.min(axis=1, where=possible, initial=1e30, keepdims=True)
-            middle, ahead, behind = np.split(
-                np.where(possible, scores, worst), [1, 1 + size], axis=1
-            )
+            middle, ahead, behind = np.split(np.where(possible, scores, worst), [1, 1 + size], axis=1)
             slope, curvature = (ahead - behind) / 2, 2 * middle - ahead - behind
-            steepness = np.maximum(
-                np.abs(slope), _DAMPING * np.abs(slope).max(axis=1, keepdims=True)
-            )
+            steepness = np.maximum(np.abs(slope), _DAMPING * np.abs(slope).max(axis=1, keepdims=True))
             step = slope / (np.maximum(curvature, steepness / _LONGEST_STEP) + 1e-300)
             centre = centre + probe * step[:, None]
         yield centre

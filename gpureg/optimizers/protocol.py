@@ -45,9 +45,7 @@ class Problem:
         clipped = np.minimum(np.maximum(candidates, -self.reach), self.reach)
         if self.periodic is None:
             return clipped
-        return np.where(
-            self.periodic, (candidates + self.reach) % (2 * self.reach) - self.reach, clipped
-        )
+        return np.where(self.periodic, (candidates + self.reach) % (2 * self.reach) - self.reach, clipped)
 
 
 class Search(Protocol):
@@ -93,11 +91,7 @@ class _Resumed:
 
     def ask(self) -> Floats | None:
         try:
-            return (
-                next(self._generations)
-                if self._scores is None
-                else self._generations.send(self._scores)
-            )
+            return next(self._generations) if self._scores is None else self._generations.send(self._scores)
         except StopIteration:
             return None
 

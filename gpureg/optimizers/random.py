@@ -27,9 +27,7 @@ class Streams:
         """Between 0 and 1, never either."""
         count, runs = prod(shape), len(self._keys)
         if count > self._ready.shape[1]:
-            counters = np.arange(max(count, _AHEAD // runs), dtype=np.uint64) + np.uint64(
-                self._drawn
-            )
+            counters = np.arange(max(count, _AHEAD // runs), dtype=np.uint64) + np.uint64(self._drawn)
             bits = _scramble(self._keys[:, None] + counters * _GOLDEN) >> np.uint64(12)
             self._ready = (bits.view(np.int64) + 0.5) * 2.0**-52
         values, self._ready = self._ready[:, :count], self._ready[:, count:]
@@ -44,7 +42,7 @@ class Streams:
         """Standard Gaussian."""
         from scipy.special import ndtri
 
-        return ndtri(self.uniform(*shape))
+        return np.asarray(ndtri(self.uniform(*shape)))
 
     def cauchy(self, *shape: int) -> Floats:
         """Standard Cauchy."""

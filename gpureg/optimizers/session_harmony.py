@@ -39,9 +39,7 @@ class SessionHarmonySearch(AlopexHarmony):
         best, runner_up = (Pool(top[:, [k]], top_scores[:, [k], None]) for k in range(2))
         pitched = self.step(best, runner_up, top_scores[:, 2:, None])
         chance = problem.random.uniform(count, problem.size)
-        harmonies = np.where(chance < h * par, pitched, remembered) + self.noise(
-            problem, count, progress
-        )
+        harmonies = np.where(chance < h * par, pitched, remembered) + self.noise(problem, count, progress)
         return np.where(chance < h, harmonies, problem.anywhere(count))
 
     def select(self, pool: Pool, offspring: Pool) -> Pool:

@@ -59,13 +59,7 @@ def heed(contest: Contest, verdict: Verdict, matrix: Floats) -> Verdict:
 def _nearest_the_start(scene: Scene, contest: Contest) -> Floats:
     """Of matches that the images cannot tell apart, the one that the user pointed at."""
     looks = contest.looks.values()
-    tied = np.concatenate(
-        [m.matrices[CLEAR_MARGIN * m.evidence >= m.evidence.max()] for m in looks]
-    )
+    tied = np.concatenate([m.matrices[CLEAR_MARGIN * m.evidence >= m.evidence.max()] for m in looks])
     return np.asarray(
-        tied[
-            np.linalg.norm(
-                scene.landmarks(tied) - scene.landmarks(scene.start[None]), axis=1
-            ).argmin()
-        ]
+        tied[np.linalg.norm(scene.landmarks(tied) - scene.landmarks(scene.start[None]), axis=1).argmin()]
     )

@@ -34,9 +34,7 @@ def survey(grey: Grey, *, crop: bool = True) -> Exposure:
     volume = grey.grid.volume * max(len(ordered), 1) / values.size
     if len(varied := _varied(ordered)) == 0:
         return Exposure(grey, grey.full_range(), volume)
-    beside = grey.values(
-        tuple(slice(1, n, s) for n, s in zip(grey.grid.shape, strides, strict=True))
-    )
+    beside = grey.values(tuple(slice(1, n, s) for n, s in zip(grey.grid.shape, strides, strict=True)))
     middle, tail = ordered[len(ordered) // 2], round(_TAIL * len(varied))
     low = min(varied[tail], middle, _paired_extreme(np.maximum(values, beside)))
     high = max(varied[-1 - tail], middle, -_paired_extreme(-np.minimum(values, beside)))
@@ -73,7 +71,5 @@ def _with_margin(box: Box, strides: list[int], shape: Shape) -> Box:
     sides = []
     for side, stride, n in zip(box, strides, shape, strict=True):
         margin = int(_MARGIN * stride * (side.stop - side.start)) + stride + 4
-        sides.append(
-            slice(max(side.start * stride - margin, 0), min(side.stop * stride + margin, n))
-        )
+        sides.append(slice(max(side.start * stride - margin, 0), min(side.stop * stride + margin, n)))
     return tuple(sides)

@@ -40,9 +40,7 @@ class Limits:
             moved = project(matrices, centre[None])[:, 0] - project(start, centre[None])
             allowed &= np.linalg.norm(moved, axis=-1) <= self.shift + _ROUNDING
         if self.angle is not None or self.scale is not None:
-            allowed &= self.allow_linear(
-                np.linalg.solve(jacobian(start, centre), jacobian(matrices, centre))
-            )
+            allowed &= self.allow_linear(np.linalg.solve(jacobian(start, centre), jacobian(matrices, centre)))
         return allowed
 
     def allow_linear(self, linear: Floats) -> Flags:

@@ -17,9 +17,7 @@ _FLATTEST = 0.02  # of the greatest curvature; keeps a ridge from throwing the s
 def _cloud(size: int) -> tuple[Floats, Floats]:
     """Points in the unit ball, and the matrix that fits a quadratic to their scores."""
     axes, (i, j) = np.eye(size), np.triu_indices(size, 1)
-    half = np.concatenate(
-        [axes, (axes[i] + axes[j]) / np.sqrt(2), (axes[i] - axes[j]) / np.sqrt(2)]
-    )
+    half = np.concatenate([axes, (axes[i] + axes[j]) / np.sqrt(2), (axes[i] - axes[j]) / np.sqrt(2)])
     points = np.concatenate([np.zeros((1, size)), half, -half])
     i, j = np.triu_indices(size)
     terms = np.column_stack([np.ones(len(points)), points, points[:, i] * points[:, j]])
@@ -32,10 +30,8 @@ def newton(objective: Callable[[Floats], Floats], size: int, radius: float) -> F
     position = np.zeros(size)
     for _ in range(_STEPS):
         scores = objective(position + radius * points)
-        if np.isfinite(scores).all():
-            step = _step(fit @ scores, size)
-        else:  # at the edge of the overlap or of the limits
-            step = points[scores.argmax()]
+        # At the edge of the overlap or of the limits there is nothing to fit: take the best point.
+        step = _step(fit @ scores, size) if np.isfinite(scores).all() else points[scores.argmax()]
         position = position + radius * step
         if np.linalg.norm(step) < _SETTLED:
             break

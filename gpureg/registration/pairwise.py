@@ -3,9 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from gpureg.arrays import Floats
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, InputTypeError
@@ -24,6 +22,7 @@ from gpureg.optimizers.protocol import Optimizer
 from gpureg.progress import Progress, reporting
 from gpureg.registration.choice import choose_answer, heed
 from gpureg.registration.exposure import Exposure, survey
+from gpureg.registration.fit import check_fit
 from gpureg.registration.limits import Limits
 from gpureg.registration.pyramid import Pyramid
 from gpureg.registration.refinement import refine
@@ -81,9 +80,7 @@ def register(
         (True, [30.0, 20.0])
     """
     named_metric = None if metric == "auto" else method("metric", metric, METRICS, Metric)
-    named_optimizer = (
-        None if optimizer == "auto" else method("optimizer", optimizer, OPTIMIZERS, Optimizer)
-    )
+    named_optimizer = None if optimizer == "auto" else method("optimizer", optimizer, OPTIMIZERS, Optimizer)
     require_integer("seed", seed, 0)
     if not isinstance(limits, Limits | None):
         raise InputTypeError(
@@ -107,46 +104,31 @@ def register(
         trace = Trace(report)
         first, second = (Pyramid(exposure, device) for exposure in exposures)
         scene = Scene(
-            first,
-            second,
-            model,
-            start,
-            initial is not None,
-            limits or Limits(),
-            grids[0].centre,
-            seed,
+            first, second, model, start, initial is not None, limits or Limits(), grids[0].centre, seed
         )
         if swapped := second.volume < first.volume * scene.start_scale**scene.ndim * 0.99:
             scene = replace(
-                scene,
-                fixed=second,
-                moving=first,
-                start=np.linalg.inv(start),
-                anchor=grids[1].centre,
+                scene, fixed=second, moving=first, start=np.linalg.inv(start), anchor=grids[1].centre
             )
         contest = search(scene, trace)
         verdict = choose_answer(scene, contest, named_metric, named_optimizer)
         if contest.looks:
             verdict = heed(
-                contest,
-                verdict,
-                refine(scene, verdict.matrix, named_metric, named_optimizer, trace),
+                contest, verdict, refine(scene, verdict.matrix, named_metric, named_optimizer, trace)
             )
+            verdict = check_fit(scene, verdict)
         report("Done", 1.0)
     matrix = np.linalg.inv(verdict.matrix) if swapped else verdict.matrix
     rivals = {
-        look: sorted(matches.evidence.tolist(), reverse=True)
-        for look, matches in contest.looks.items()
+        look: sorted(matches.evidence.tolist(), reverse=True) for look, matches in contest.looks.items()
     }
     return Registration(
-        Transform(matrix / matrix[-1, -1], *grids), verdict.reliable, verdict.reason, verdict.margin, model.name,
-        world.notes, channel, device, *images, rivals, trace.steps,
+        Transform(matrix / matrix[-1, -1], *grids), verdict.reliable, verdict.reason, verdict.margin,
+        model.name, world.notes, channel, device, *images, rivals, trace.steps,
     )  # fmt: skip
 
 
-def _survey(
-    image: Image, mask: ImageLike | None, mask_name: str, channel: int | str | None
-) -> Exposure:
+def _survey(image: Image, mask: ImageLike | None, mask_name: str, channel: int | str | None) -> Exposure:
     if min(image.grid.shape[-2:]) < LEAST_SIDE or min(image.grid.shape) < 2:
         raise InputError(
             f"{image.name} has shape {image.grid.shape}; at least {LEAST_SIDE} pixels a side are needed"

@@ -25,24 +25,20 @@ def textured_places(scene: Scene, matrix: Floats) -> Floats:
     ndim = scene.ndim
     level = scene.fixed.level(scene.resolution(_SURVEY_PIXELS[ndim], float(scene.scale_of(matrix))))
     strength = _edge_strength(level).ravel()
-    places = project(level.grid.to_world, np.indices(level.grid.shape)[::-1].reshape(ndim, -1).T)
+    places = project(level.grid.to_world, np.indices(level.grid.shape, float)[::-1].reshape(ndim, -1).T)
     weights = np.cumsum(
         np.minimum(strength, strength.mean()) * scene.moving.grid.contains(project(matrix, places))
     )
     if weights[-1] == 0:
         return places[:0]
     shares = (np.arange(_PATCHES[ndim]) + 0.5) / _PATCHES[ndim]
-    return places[np.unique(np.searchsorted(weights, shares * weights[-1]))]
+    return np.asarray(places[np.unique(np.searchsorted(weights, shares * weights[-1]))])
 
 
-def patch_view(
-    scene: Scene, metric: Metric, matrix: Floats, places: Floats, resolution: float
-) -> View:
+def patch_view(scene: Scene, metric: Metric, matrix: Floats, places: Floats, resolution: float) -> View:
     """Patches of the fixed image at `places`, and of the moving image where `matrix` takes them."""
     ndim, scale = scene.ndim, float(scene.scale_of(matrix))
-    fixed = scene.fixed.patches(
-        places, _WIDTH[ndim] * resolution / scene.fixed.grid.spacing, resolution
-    )
+    fixed = scene.fixed.patches(places, _WIDTH[ndim] * resolution / scene.fixed.grid.spacing, resolution)
     centres = fixed.grid.centre + fixed.offsets
     to_moving = scene.moving.grid.to_pixels[:ndim, :ndim] @ jacobian(matrix, centres.mean(axis=0))
     extent = np.abs(to_moving @ fixed.grid.to_world[:ndim, :ndim]) @ fixed.grid.size

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 from scipy.fft import next_fast_len
 
-from gpureg.arrays import DeviceArray, Floats, Shape
+from gpureg.arrays import DeviceArray, Floats, Integers, Shape
 from gpureg.geometry.matrices import carrying, homogeneous, project
 from gpureg.imaging.correlation import Correlator, highest_peaks
 from gpureg.imaging.field import Field
@@ -103,26 +103,20 @@ def _correlate(
     size = _fft_size(target, template)
     # The shift, in x, y[, z], of the template's middle from the target's at each position.
     period, first = np.array(size[::-1]), _middle(template) - _middle(target)
-    footprint = fixed.footprints(undone[:: max(len(undone) // _COVER_TEMPLATES, 1)], template).mean(
-        axis=0
-    )
-    overlap = Correlator(backend, moving.footprints(frames, target), size).surfaces(
-        footprint[None]
-    )[0]
+    footprint = fixed.footprints(undone[:: max(len(undone) // _COVER_TEMPLATES, 1)], template).mean(axis=0)
+    overlap = Correlator(backend, moving.footprints(frames, target), size).surfaces(footprint[None])[0]
     weights = (overlap > least / 2) / xp.sqrt(xp.maximum(overlap, np.float32(least)))
 
-    def shifts(positions: Floats) -> Floats:
-        return ((positions[..., ::-1] + first + period / 2) % period - period / 2) * fixed.pixel
+    def shifts(positions: Integers) -> Floats:
+        return np.asarray(((positions[..., ::-1] + first + period / 2) % period - period / 2) * fixed.pixel)
 
     if scene.limits.shift is not None:
-        landing = shifts(np.moveaxis(np.indices(size), 0, -1)).reshape(-1, ndim) @ frames.swapaxes(
-            1, 2
-        )
+        landing = shifts(np.moveaxis(np.indices(size), 0, -1)).reshape(-1, ndim) @ frames.swapaxes(1, 2)
         landing += moving.field.grid.centre - project(scene.start, fixed.field.grid.centre[None])
         slack = np.linalg.norm(scene.anchor - scene.centre) + fixed.pixel
-        weights *= backend.upload(
-            np.linalg.norm(landing, axis=-1) <= scene.limits.shift + 2 * slack
-        ).reshape(-1, *size)
+        weights *= backend.upload(np.linalg.norm(landing, axis=-1) <= scene.limits.shift + 2 * slack).reshape(
+            -1, *size
+        )
     correlator = Correlator(backend, moving.features(frames, target), size)
 
     def best_shifts(start: int) -> Rivals:
@@ -130,9 +124,7 @@ def _correlate(
         surfaces = correlator.surfaces(fixed.features(undone[part], template))
         surfaces *= weights
         peaks = highest_peaks(backend, surfaces, ndim, _PEAKS)
-        centred = carrying(
-            changes[part, None, None], fixed.field.grid.centre, shifts(peaks.positions)
-        )
+        centred = carrying(changes[part, None, None], fixed.field.grid.centre, shifts(peaks.positions))
         matrices = homogeneous(frames[:, None], moving.field.grid.centre) @ centred
         return Rivals(matrices.reshape(-1, ndim + 1, ndim + 1), peaks.heights.ravel())
 
@@ -142,10 +134,9 @@ def _correlate(
 def _fft_size(target: Shape, template: Shape) -> Shape:
     """Large enough that only overlaps too small to count wrap onto ones that do."""
     return tuple(
-        next_fast_len(max(a, b) + min(a, b) // 2, real=True)
-        for a, b in zip(target, template, strict=True)
+        next_fast_len(max(a, b) + min(a, b) // 2, real=True) for a, b in zip(target, template, strict=True)
     )
 
 
 def _middle(shape: Shape) -> Floats:
-    return (np.array(shape[::-1]) - 1) / 2
+    return np.asarray((np.array(shape[::-1]) - 1) / 2)

@@ -14,7 +14,6 @@ from gpureg.metrics.comparison import features
 from gpureg.metrics.protocol import Metric
 from gpureg.registration.exposure import Exposure
 
-
 _BASE_PIXELS = 2**20  # a larger image is read whole only once, to make a level of about this size
 
 
@@ -66,10 +65,7 @@ class Pyramid:
         ]
         stacked = self._grey.stacked(boxes).field(self.backend, self.window, factors)
         grid = self.grid.cropped(tuple(slice(0, int(n)) for n in size[::-1])).shrunk(factors)
-        values, offsets = (
-            stacked.values.reshape(-1, *grid.shape),
-            corners @ self.grid.to_world[:-1, :-1].T,
-        )
+        values, offsets = (stacked.values.reshape(-1, *grid.shape), corners @ self.grid.to_world[:-1, :-1].T)
         return replace(stacked, values=values, grid=grid, offsets=offsets, resolution=resolution)
 
     def _blocks(self, resolution: float, multiples: Shape) -> Shape:
@@ -81,9 +77,7 @@ class Pyramid:
             known = [*self._levels, self._base] if prod(self._base) > 1 else self._levels
             finer = [f for f in known if f != factors and not any(map(mod, factors, f))]
             if nearest := max(finer, key=prod, default=None):
-                self._levels[factors] = self._level(nearest).shrunk(
-                    tuple(map(floordiv, factors, nearest))
-                )
+                self._levels[factors] = self._level(nearest).shrunk(tuple(map(floordiv, factors, nearest)))
             else:
                 self._levels[factors] = self._grey.field(self.backend, self.window, factors)
         return self._levels[factors]

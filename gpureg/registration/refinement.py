@@ -7,17 +7,16 @@ from gpureg.metrics.orientation import Orientation
 from gpureg.metrics.protocol import Metric
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.registration.newton import newton
-from gpureg.registration.patches import textured_places, patch_view
+from gpureg.registration.patches import patch_view, textured_places
 from gpureg.registration.scene import Scene
 from gpureg.registration.stage import Stage
 from gpureg.registration.trace import Trace
-from gpureg.registration.views import Guide, Plain, View
+from gpureg.registration.views import Guide, Plain
 
 _SURROUND = 2.0  # pixels; narrower than the search's, which sharpens the peak
-_JUMP = (
-    4.5  # at most, between levels: each level's answer is good to well under a fifth of its pixel
-)
+_JUMP = 4.5  # at most, between levels: each level's answer is good to well under a fifth of its pixel
 _SAMPLES = {2: 32_000, 3: 12_000}  # at full resolution; other levels take half
+_MARGIN = 2.0  # pixels left out along the fixed border, beyond which the other image may be padded
 _CLOUD = 0.5  # pixels
 _REACH = 2.0  # pixels, for an optimizer that the user names
 _EVALUATIONS = 500  # for each parameter and level, likewise
@@ -41,13 +40,9 @@ def refine(
             places = textured_places(scene, matrix) if places is None else places
             if len(places) == 0:
                 break
-            view = patch_view(
-                scene, metric or Orientation(surround=_SURROUND), matrix, places, resolution
-            )
-        trace.begin(
-            f"Refining at {resolution:.3g} {scene.fixed.grid.unit}", 0.8 + 0.2 * index / len(levels)
-        )
-        stage = Stage(scene, view, _SAMPLES[scene.ndim] // (1 if index == len(levels) - 1 else 2))
+            view = patch_view(scene, metric or Orientation(surround=_SURROUND), matrix, places, resolution)
+        trace.begin(f"Refining at {resolution:.3g} {scene.fixed.grid.unit}", 0.8 + 0.2 * index / len(levels))
+        stage = Stage(scene, view, _SAMPLES[scene.ndim] // (1 if index == len(levels) - 1 else 2), _MARGIN)
         climbed, (score, samples) = _climb(stage, matrix, optimizer, trace)
         if metric is None and not (level_doubt := _standard_error(stage, score, samples)) < doubt:
             break
@@ -61,31 +56,21 @@ def refine(
 
 def _whole_pixels(scene: Scene, scale: float) -> float:
     """A side of the last level that takes the whole images."""
-    return (
-        200
-        if scene.ndim == 2
-        else float(np.clip(scene.side(scale) / scene.finest(scale) // 5, 40, 96))
-    )
+    return 200 if scene.ndim == 2 else float(np.clip(scene.side(scale) / scene.finest(scale) // 5, 40, 96))
 
 
 def _levels(coarsest: float, finest: float) -> Floats:
-    return np.geomspace(
-        coarsest, finest, 1 + int(np.ceil(np.log(coarsest / finest) / np.log(_JUMP) - 1e-9))
-    )
+    return np.geomspace(coarsest, finest, 1 + int(np.ceil(np.log(coarsest / finest) / np.log(_JUMP) - 1e-9)))
 
 
 def _standard_error(stage: Stage, correlation: float, samples: float) -> float:
     """How far noise leaves the answer open at this level, up to a constant factor."""
     if not correlation > 0:
         return np.inf
-    return float(
-        stage.resolution * np.sqrt((min(correlation, _BEST_CORRELATION) ** -2 - 1) / samples)
-    )
+    return float(stage.resolution * np.sqrt((min(correlation, _BEST_CORRELATION) ** -2 - 1) / samples))
 
 
-def _climb(
-    stage: Stage, matrix: Floats, optimizer: Optimizer | None, trace: Trace
-) -> tuple[Floats, Floats]:
+def _climb(stage: Stage, matrix: Floats, optimizer: Optimizer | None, trace: Trace) -> tuple[Floats, Floats]:
     """The best matrix near this one, and its score and samples."""
     scene, size = stage.scene, stage.scene.model.size(stage.scene.ndim)
 

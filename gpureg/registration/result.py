@@ -63,10 +63,6 @@ class Registration:
         """
         return self.warped_image(interpolation=interpolation, fill=fill).array
 
-    def warped_image(
-        self, *, interpolation: str = "linear", fill: ArrayLike | None = None
-    ) -> Image:
+    def warped_image(self, *, interpolation: str = "linear", fill: ArrayLike | None = None) -> Image:
         """As `warp`, with the fixed image's geometry, ready for `gpureg.write`."""
-        return resample(
-            self.moving, self.pixel_matrix, self.fixed.grid, interpolation, fill, self.device
-        )
+        return resample(self.moving, self.pixel_matrix, self.fixed.grid, interpolation, fill, self.device)

@@ -64,9 +64,7 @@ class Scene:
 
     def side(self, scale: float) -> float:
         """The side of a square or cube as large as the smaller image, in the fixed image's world."""
-        return float(
-            min(self.fixed.volume, self.moving.volume / scale**self.ndim) ** (1 / self.ndim)
-        )
+        return float(min(self.fixed.volume, self.moving.volume / scale**self.ndim) ** (1 / self.ndim))
 
     def finest(self, scale: float) -> float:
         """The smallest resolution at which both images show something new."""
@@ -93,4 +91,6 @@ class Scene:
     def landmarks(self, matrices: Floats) -> Floats:
         """A vector for each matrix, such that their distances are root mean square displacements."""
         probes = self.centre + (self.fixed.grid.corners - self.centre) / np.sqrt(3)
-        return project(matrices, probes).reshape(len(matrices), probes.size) / np.sqrt(len(probes))
+        return np.asarray(
+            project(matrices, probes).reshape(len(matrices), probes.size) / np.sqrt(len(probes))
+        )

@@ -59,16 +59,10 @@ class Round:
             shapes += [np.eye(ndim) * np.exp(step) for step in (-_SCALE_STEP, _SCALE_STEP)]
         if model.stretches and ndim == 2:
             axes = np.sqrt(2) * stretches(2)[: 1 + self.shears]
-            shapes += [
-                np.eye(2) + step * axis for axis in axes for step in (-_STRETCH_STEP, _STRETCH_STEP)
-            ]
-        changes = (small_turns(ndim, self.rotations) @ np.array(shapes)[:, None]).reshape(
-            -1, ndim, ndim
-        )
+            shapes += [np.eye(2) + step * axis for axis in axes for step in (-_STRETCH_STEP, _STRETCH_STEP)]
+        changes = (small_turns(ndim, self.rotations) @ np.array(shapes)[:, None]).reshape(-1, ndim, ndim)
         turns = quarter_turns(ndim)
-        allowed = limits.allow_linear(
-            turns @ changes[:, None] * (self.scale(scene) / scene.start_scale)
-        )
+        allowed = limits.allow_linear(turns @ changes[:, None] * (self.scale(scene) / scene.start_scale))
         return changes[allowed.any(axis=1)], turns[allowed.any(axis=0)]
 
 
@@ -80,16 +74,7 @@ _PLANE = (
 )
 _SURFACES = Guide(surround=2)
 _VOLUME = (
-    Round(
-        "intensities",
-        Plain(MutualInformation(bins=12)),
-        18,
-        3000,
-        32,
-        _SURFACES,
-        40,
-        by_centres=True,
-    ),
+    Round("intensities", Plain(MutualInformation(bins=12)), 18, 3000, 32, _SURFACES, 40, by_centres=True),
     Round("edges", _SURFACES, 14, 2400, 64, _SURFACES, 40),
     Round("fine edges", _SURFACES, 17, 4000, 96, _SURFACES, 56),
 )
@@ -100,8 +85,4 @@ def rounds(scene: Scene) -> list[Round]:
     widest = np.log(scene.limits.scale or DEFAULT_SCALE) if scene.model.scales else 0
     far = int(np.ceil(widest / (3 * _SCALE_STEP) - 0.51))
     bands = sorted(range(-far, far + 1), key=abs)
-    return [
-        replace(kind, band=band)
-        for kind in (_PLANE if scene.ndim == 2 else _VOLUME)
-        for band in bands
-    ]
+    return [replace(kind, band=band) for kind in (_PLANE if scene.ndim == 2 else _VOLUME) for band in bands]

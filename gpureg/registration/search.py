@@ -53,15 +53,11 @@ def _scout(scene: Scene, round_: Round, trace: Trace) -> Rivals:
         propose = propose_by_centres if round_.by_centres else propose_by_correlation
         proposals = propose(stage, view, changes, turns)
         proposals = proposals.take(np.flatnonzero(scene.allows(proposals.matrices)))
-        best = proposals.distinct(
-            scene, round_.rivals * (1 + scene.model.scales), _REACH * stage.pixel
-        )
+        best = proposals.distinct(scene, round_.rivals * (1 + scene.model.scales), _REACH * stage.pixel)
         starts = np.concatenate([starts, best.matrices])
     climbed = _climb(stage, starts, trace)
     best = climbed.distinct(scene, _FINALISTS, _SAME_PEAK * stage.pixel)
-    return (
-        Rivals.join([best, climbed.take(slice(1))]) if scene.hinted and round_.band == 0 else best
-    )
+    return Rivals.join([best, climbed.take(slice(1))]) if scene.hinted and round_.band == 0 else best
 
 
 def _climb(stage: Stage, starts: Floats, trace: Trace, extra: int = 0) -> Rivals:

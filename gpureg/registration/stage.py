@@ -1,10 +1,13 @@
 """Scoring and improving candidates on one view of the images."""
 
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
 from gpureg.arrays import Floats
+from gpureg.geometry.models import Model
 from gpureg.metrics.comparison import Comparison
 from gpureg.metrics.protocol import Scores
 from gpureg.metrics.sampling import LatticeSampling
@@ -15,14 +18,14 @@ from gpureg.registration.rivals import Rivals
 from gpureg.registration.scene import Scene
 from gpureg.registration.views import View
 
-LEAST_OVERLAP = (
-    0.2  # of the smaller image: the promised quarter, less what coarse pixels lose at the edge
-)
+LEAST_OVERLAP = 0.2  # of the smaller image: the promised quarter, less what coarse pixels lose at the edge
 _DENSEST = 0.9  # pixels between samples; closer ones would repeat each other
 
 
 class Stage:
     """A view with about `samples` points in all, or on an area as large as the smaller image.
+
+    They keep `margin` pixels from the border.
 
     Attributes:
         resolution: One pixel of the view in the fixed image's world.
@@ -30,20 +33,24 @@ class Stage:
         pixels: How many such pixels the smaller image has.
     """
 
-    def __init__(self, scene: Scene, view: View, samples: int) -> None:
-        self.scene, self.resolution, self.pixel = (
-            scene,
-            view.fixed.resolution,
-            view.moving.resolution,
-        )
+    def __init__(self, scene: Scene, view: View, samples: int, margin: float = 0) -> None:
+        self.scene, self.resolution, self.pixel = (scene, view.fixed.resolution, view.moving.resolution)
         self._patches = len(view.fixed.values)
         sampled = self._patches * view.fixed.grid.volume
         whole = min(scene.side(view.scale) ** scene.ndim, sampled)
         self.pixels = whole / self.resolution**scene.ndim
         step = max((whole / samples) ** (1 / scene.ndim), _DENSEST * self.resolution)
-        self._comparison = Comparison(view.metric, view.fixed, view.moving, LatticeSampling(step))
+        self._comparison = Comparison(
+            view.metric, view.fixed, view.moving, LatticeSampling(step, margin * self.resolution)
+        )
         self._full_overlap = self._patches * self._comparison.samples * whole / sampled
         self._chance: float | None = getattr(view.metric, "chance", 0.0)
+
+    def under(self, model: Model) -> "Stage":
+        """The same samples, for motions of another model."""
+        stage = copy(self)
+        stage.scene = replace(self.scene, model=model)
+        return stage
 
     def measure(self, matrices: Floats, *, limited: bool = True) -> Scores:
         """The plain metric, averaged over the view's patches; if `limited`, -inf outside the limits."""
@@ -55,13 +62,11 @@ class Stage:
             total = (np.where(counts > 0, each, 0) * counts).reshape(self._patches, -1).sum(axis=0)
             samples = counts.reshape(self._patches, -1).sum(axis=0)
             values = np.where(samples > 0, total / np.maximum(samples, 1), -np.inf)
-        return Scores(
-            np.where(self.scene.allows(matrices), values, -np.inf) if limited else values, samples
-        )
+        return Scores(np.where(self.scene.allows(matrices), values, -np.inf) if limited else values, samples)
 
     def overlap(self, scores: Scores) -> Floats:
         """The share of the smaller image that each score rests on."""
-        return np.minimum(scores.samples / self._full_overlap, 1)
+        return np.asarray(np.minimum(scores.samples / self._full_overlap, 1))
 
     def score(self, matrices: Floats) -> Floats:
         """The metric, weighted so that chance does about as well on any overlap."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpureg.arrays import Floats
+from gpureg.arrays import Flags, Floats
 from gpureg.geometry.matrices import translation
 from gpureg.geometry.rotations import quarter_turns, small_turns
 from gpureg.registration.scene import Scene
@@ -32,9 +32,7 @@ class Matches(NamedTuple):
     matrices: Floats
     evidence: Floats
     overlaps: Floats
-    slid: (
-        Floats  #: the most evidence left after a small shift: all of it, along a lone straight edge
-    )
+    slid: Floats  #: the most evidence left after a small shift: all of it, along a lone straight edge
 
 
 class Verdict(NamedTuple):
@@ -54,13 +52,9 @@ def weigh(judge: Stage, matrices: Floats) -> Matches:
     scores = judge.measure(np.concatenate([matrices, slides]), limited=False)
     overlaps, count = judge.overlap(scores), len(matrices)
     evidence = (
-        np.arctanh(np.clip(scores.values, 0, _PERFECT))
-        * overlaps**_OVERLAP_POWER
-        * np.sqrt(judge.pixels)
+        np.arctanh(np.clip(scores.values, 0, _PERFECT)) * overlaps**_OVERLAP_POWER * np.sqrt(judge.pixels)
     )
-    return Matches(
-        matrices, evidence[:count], overlaps[:count], np.full(count, evidence[count:].max())
-    )
+    return Matches(matrices, evidence[:count], overlaps[:count], np.full(count, evidence[count:].max()))
 
 
 class Contest:
@@ -86,10 +80,7 @@ class Contest:
         """The clear winner of one look or else the match that most looks back."""
         if not self.looks:
             return Verdict(
-                self._scene.start,
-                False,
-                0.0,
-                "no placement within the limits makes the images overlap",
+                self._scene.start, False, 0.0, "no placement within the limits makes the images overlap"
             )
         best, rival = np.array([self._best_and_rival(matches) for matches in self.looks.values()]).T
         leaders, margins = self.leaders(), best / np.maximum(rival, self._chance)
@@ -102,12 +93,14 @@ class Contest:
         if reliable := bool(support[chosen] > _SUPPORT):
             reason = "the match is faint, but stands out from every other placement"
         elif best[chosen] > CLEAR_MARGIN * self._chance:
-            reason = "another placement matches almost as well: the images may be periodic, symmetric or too plain"
+            reason = (
+                "another placement matches almost as well: the images may be periodic, symmetric or too plain"
+            )
         else:
             reason = "no placement matches much better than chance: the images may not show the same scene"
         return Verdict(leaders[chosen], reliable, float(margins[chosen]), reason)
 
-    def same(self, matrices: Floats, matrix: Floats) -> np.ndarray:
+    def same(self, matrices: Floats, matrix: Floats) -> Flags:
         """Which matrices are the same answer as `matrix`."""
         scale = float(self._scene.scale_of(matrix))
         distances = np.linalg.norm(
@@ -123,7 +116,5 @@ class Contest:
         levelled = matches.evidence + real * (
             np.maximum(matches.overlaps[best] / matches.overlaps, 1) ** _OVERLAP_POWER - 1
         )
-        rival = levelled[~self.same(matches.matrices, matches.matrices[best])].max(
-            initial=matches.slid[best]
-        )
+        rival = levelled[~self.same(matches.matrices, matches.matrices[best])].max(initial=matches.slid[best])
         return float(matches.evidence[best]), float(rival)

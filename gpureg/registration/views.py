@@ -59,10 +59,7 @@ class Guide:
 
     def view(self, scene: Scene, pixels: float, scale: float) -> View:
         """The guide, with the smaller image `pixels` a side."""
-        coarse, fine = (
-            scene.resolution(pixels, scale),
-            scene.resolution(self.detail or pixels, scale),
-        )
+        coarse, fine = (scene.resolution(pixels, scale), scene.resolution(self.detail or pixels, scale))
         jobs = (scene.fixed, 1.0), (scene.moving, scale)
         fixed, moving = (self._field(image, fine * zoom, coarse * zoom) for image, zoom in jobs)
         return View(_EDGES, fixed, moving, scale)
@@ -73,9 +70,7 @@ class Guide:
             max(round(c / f - 0.2), 1)
             for c, f in zip(image.factors(coarse), image.factors(fine), strict=True)
         )
-        pooled = replace(
-            edges.shrunk(pooling, (-1, 1)) if max(pooling) > 1 else edges, resolution=coarse
-        )
+        pooled = replace(edges.shrunk(pooling, (-1, 1)) if max(pooling) > 1 else edges, resolution=coarse)
         grain = self._without_surround(pooled.blurred(_POOLING) if coarse > 1.5 * fine else pooled)
         if not self.outline:
             return grain

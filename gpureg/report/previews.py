@@ -53,18 +53,14 @@ def previews(result: Registration) -> Previews:
         ]
         return list(
             _side_by_side(
-                [
-                    backend.download(part).reshape(len(matrices), *part.shape[-3:-1])
-                    for part in parts
-                ]
+                [backend.download(part).reshape(len(matrices), *part.shape[-3:-1]) for part in parts]
             )
         )
 
     with backend.active():
         (fixed,) = pictures(Grey.of(world.fixed, channel=result.channel), [np.eye(ndim + 1)])
         before, after = pictures(
-            Grey.of(world.moving, channel=result.channel),
-            [np.eye(ndim + 1), result.transform.matrix],
+            Grey.of(world.moving, channel=result.channel), [np.eye(ndim + 1), result.transform.matrix]
         )
     return Previews(fixed, before, after)
 
@@ -105,10 +101,7 @@ def _planes(grid: Grid, pixel: float) -> list[Grid]:
         size = np.round(np.ptp(np.linalg.solve(frame, grid.corners.T), axis=1) / pixel) + 1
         size[2:] = 1
         planes.append(
-            Grid(
-                tuple(int(n) for n in size[::-1]),
-                carrying(frame * pixel, (size - 1) / 2, grid.centre),
-            )
+            Grid(tuple(int(n) for n in size[::-1]), carrying(frame * pixel, (size - 1) / 2, grid.centre))
         )
     return planes
 

@@ -47,20 +47,11 @@ def save(
         fill: What lies outside the moving image. By default its no-data value or background.
         overwrite: Replace the results of an earlier run.
     """
-    outputs = check_folder(
-        Path(folder), overwrite=overwrite, inputs=(result.fixed.path, result.moving.path)
-    )
-    warped, pictures = (
-        result.warped_image(interpolation=interpolation, fill=fill),
-        draw.previews(result),
-    )
+    outputs = check_folder(Path(folder), overwrite=overwrite, inputs=(result.fixed.path, result.moving.path))
+    warped, pictures = (result.warped_image(interpolation=interpolation, fill=fill), draw.previews(result))
     with staged_folder(Path(folder), replacing=outputs) as drafts:
-        write_draft(
-            drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}", warped
-        )
-        (drafts / "overlay.png").write_bytes(
-            encode_png(draw.overlay(pictures.fixed, pictures.after))
-        )
+        write_draft(drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}", warped)
+        (drafts / "overlay.png").write_bytes(encode_png(draw.overlay(pictures.fixed, pictures.after)))
         (drafts / "transform.json").write_text(json.dumps(record(result), indent=2) + "\n")
         if result.model != "projective" and is_affine(result.transform.matrix):
             (drafts / "transform.tfm").write_text(
@@ -85,11 +76,7 @@ def record(result: Registration) -> dict[str, Any]:
         "margin": result.margin,
         "notes": result.notes,
     }
-    origin = {
-        "fixed_name": result.fixed.name,
-        "moving_name": result.moving.name,
-        "backend": result.backend,
-    }
+    origin = {"fixed_name": result.fixed.name, "moving_name": result.moving.name, "backend": result.backend}
     return (
         transform_record(result.transform)
         | {"model": result.model}
@@ -108,7 +95,9 @@ def describe_motion(result: Registration) -> str:
     words = f"the centre shifts by ({shift}) {transform.unit}"
     if result.model != "translation":
         signed = np.arctan2(linear[1, 0] - linear[0, 1], np.trace(linear))
-        words += f", turning {np.degrees(signed if transform.ndim == 2 else rotation_angle(linear)):.2f} degrees"
+        words += (
+            f", turning {np.degrees(signed if transform.ndim == 2 else rotation_angle(linear)):.2f} degrees"
+        )
     if result.model not in ("translation", "rigid"):
         words += f" and scaling by {abs(np.linalg.det(linear)) ** (1 / transform.ndim):.4f}"
     return words
@@ -119,9 +108,7 @@ def _write_report(path: Path, result: Registration, pictures: draw.Previews) -> 
     from gpureg.report.page import write_page
 
     series: dict[str, tuple[list[int], list[float]]] = {}
-    for launch, (step, score) in enumerate(
-        ((step, s) for step, scores in result.steps for s in scores), 1
-    ):
+    for launch, (step, score) in enumerate(((step, s) for step, scores in result.steps for s in scores), 1):
         launches, scores = series.setdefault(step, ([], []))
         launches.append(launch)
         scores.append(score)

@@ -28,9 +28,7 @@ def compile_for(source, architecture):
     from cupy_backends.cuda.libs import nvrtc
 
     program = nvrtc.createProgram(source.text(), "gpureg.cu", [], [])
-    nvrtc.compileProgram(
-        program, [*sources.OPTIONS, f"-arch=sm_{architecture}", "--ptxas-options=-v"]
-    )
+    nvrtc.compileProgram(program, [*sources.OPTIONS, f"-arch=sm_{architecture}", "--ptxas-options=-v"])
     return nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
 
 
@@ -75,11 +73,7 @@ def test_the_stand_in_refuses_what_cupy_would_misread(position, wrong, complaint
 def sanitize(kind, *fault):
     name = "libtsan.so" if kind == "thread" else "libasan.so"
     runtime = subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
-    settings = [
-        f"LD_PRELOAD={runtime}",
-        "ASAN_OPTIONS=detect_leaks=0",
-        "TSAN_OPTIONS=halt_on_error=1",
-    ]
+    settings = [f"LD_PRELOAD={runtime}", "ASAN_OPTIONS=detect_leaks=0", "TSAN_OPTIONS=halt_on_error=1"]
     # Without address randomisation, which the sanitizers of older compilers cannot cope with.
     command = [
         "setarch",
@@ -110,18 +104,8 @@ def test_the_kernels_are_clean_under_the_sanitizers(kind):
 @pytest.mark.parametrize(
     ("kind", "old", "new", "report"),
     [
-        (
-            "address,undefined",
-            "cell.fraction[k] > 0.0f ? stride : 0",
-            "stride",
-            "heap-buffer-overflow",
-        ),
-        (
-            "thread",
-            "dynamic_shared[i] = 0;\n  __syncthreads();",
-            "dynamic_shared[i] = 0;",
-            "data race",
-        ),
+        ("address,undefined", "cell.fraction[k] > 0.0f ? stride : 0", "stride", "heap-buffer-overflow"),
+        ("thread", "dynamic_shared[i] = 0;\n  __syncthreads();", "dynamic_shared[i] = 0;", "data race"),
         (
             "thread",
             "atomicAdd(&joint[run_bin], run_length);\n}",

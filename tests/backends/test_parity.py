@@ -15,9 +15,7 @@ SHAPES = pytest.mark.parametrize("shape", [(37, 45), (11, 14, 17)], ids=["2D", "
 
 
 def population(shape):
-    matrices = [
-        motion(shape, turn, shift) for turn, shift in ((7, 1.3), (-100, -2.1), (0, 0), (0, 1e4))
-    ]
+    matrices = [motion(shape, turn, shift) for turn, shift in ((7, 1.3), (-100, -2.1), (0, 0), (0, 1e4))]
     tilted = motion(shape, 3, 0.4, 0.9)
     tilted[-1, :-1] = 1e-3
     return np.array([*matrices, tilted])
@@ -37,9 +35,7 @@ def overlap(fixed, moving, matrix):
 
 def prepared(backend, shape, channels):
     """Two pairs with holes."""
-    images = np.array([texture(shape, seed) for seed in range(4 * channels)]).reshape(
-        2, 2, channels, *shape
-    )
+    images = np.array([texture(shape, seed) for seed in range(4 * channels)]).reshape(2, 2, channels, *shape)
     images[0, 0, ..., 3:6, 4:9] = images[1, 1, ..., 5:8, 2:6] = np.nan
     points = np.stack([pixel_points(shape).T.astype(np.float32)] * 2)
     arrays = points, images[0].reshape(2, channels, -1), images[1]
@@ -65,9 +61,7 @@ def test_histogram_sums_match_numpy(backend, shape, bins):
 def test_moments_match_numpy(backend, shape, channels):
     (fixed, moving), pairs = prepared(backend, shape, channels)
     matrices, which = population(shape), np.array([1, 0, 1, 0, 0])
-    for sums, matrix, k in zip(
-        backend.moments(pairs, matrices, which), matrices, which, strict=True
-    ):
+    for sums, matrix, k in zip(backend.moments(pairs, matrices, which), matrices, which, strict=True):
         a, b = overlap(fixed[k], moving[k], matrix)
         table = np.column_stack([np.ones(len(a)), a, b])
         np.testing.assert_allclose(sums, table.T @ table, rtol=1e-4)
@@ -78,9 +72,7 @@ def test_a_score_has_the_same_bits_whatever_shares_its_launch(backend):
     _, pairs = prepared(backend, shape, 1)
     matrices, which = np.tile(population(shape), (4, 1, 1)), np.zeros(20, int)
     for sums in (lambda *a: np.array(backend.histogram_sums(*a, 32, 1.3)).T, backend.moments):
-        assert np.array_equal(
-            sums(pairs, matrices[:1], which[:1])[0], sums(pairs, matrices, which)[5]
-        )
+        assert np.array_equal(sums(pairs, matrices[:1], which[:1])[0], sums(pairs, matrices, which)[5])
 
 
 @SHAPES
@@ -91,9 +83,7 @@ def test_shrinking_averages_the_pixels_that_count(backend, shape, dtype):
     if dtype == np.float32:
         pixels[..., 3, 4, 0], pixels[..., 8, 8, 1] = np.nan, np.inf
     weights = np.array([0.25, 0.75])
-    found = backend.shrink(
-        backend.upload(pixels), backend.upload(mask), weights, Window(100, 800), factors
-    )
+    found = backend.shrink(backend.upload(pixels), backend.upload(mask), weights, Window(100, 800), factors)
     grey = np.ma.masked_invalid(np.where(mask, pixels @ weights, np.nan))
     grey = ((grey - 100) / 700).clip(0, 1)[
         tuple(slice(n // f * f) for n, f in zip(shape, factors, strict=True))
@@ -108,9 +98,7 @@ def test_shrinking_averages_the_pixels_that_count(backend, shape, dtype):
 def test_filtering_matches_scipy(backend, shape, axis):
     values, taps = np.random.default_rng(0).random(shape, np.float32), np.linspace(-1, 2, 9)
     found = backend.download(backend.filter(backend.upload(values), taps, axis))
-    np.testing.assert_allclose(
-        found, ndimage.correlate1d(values, taps, axis, mode="nearest"), atol=1e-5
-    )
+    np.testing.assert_allclose(found, ndimage.correlate1d(values, taps, axis, mode="nearest"), atol=1e-5)
 
 
 def warp(backend, pixels, matrices, order, nodata=np.nan):
@@ -123,10 +111,7 @@ def warp(backend, pixels, matrices, order, nodata=np.nan):
 @SHAPES
 @pytest.mark.parametrize("order", [0, 1])
 def test_warping_matches_scipy(backend, shape, order):
-    pixels, matrices = (
-        np.stack([texture(shape, seed) for seed in range(2)], axis=-1),
-        population(shape),
-    )
+    pixels, matrices = (np.stack([texture(shape, seed) for seed in range(2)], axis=-1), population(shape))
     for found, matrix in zip(warp(backend, pixels, matrices, order), matrices, strict=True):
         at = mapped(matrix, pixel_points(shape)).T[::-1]
         inside = ((at >= -0.5) & (at < np.array(shape)[:, None] - 0.5)).all(axis=0)
@@ -141,9 +126,7 @@ def test_cubic_warping_is_exact_on_a_parabola(backend, shape):
 
     matrix, inner = motion(shape, 2, 0.3), (slice(3, -3),) * len(shape)
     found = warp(backend, parabola(pixel_points(shape)), matrix[None], 3)[0]
-    np.testing.assert_allclose(
-        found[inner], parabola(mapped(matrix, pixel_points(shape)))[inner], atol=1e-3
-    )
+    np.testing.assert_allclose(found[inner], parabola(mapped(matrix, pixel_points(shape)))[inner], atol=1e-3)
 
 
 def test_cubic_warping_rounds_and_clips_integers(backend):
@@ -167,9 +150,7 @@ def test_correlation_finds_both_copies_of_a_template(backend):
     )
     peaks = highest_peaks(backend, surfaces, 2, 2)
     assert peaks.positions[0, 0].tolist() == [[20, 5], [3, 30]]
-    np.testing.assert_allclose(
-        peaks.heights[0, 0], np.array([3, 2.5]) * (template**2).sum(), rtol=1e-4
-    )
+    np.testing.assert_allclose(peaks.heights[0, 0], np.array([3, 2.5]) * (template**2).sum(), rtol=1e-4)
 
 
 def test_the_check_that_auto_makes_passes_a_sound_backend_and_fails_a_faulty_one(backend):

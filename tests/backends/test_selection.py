@@ -34,8 +34,7 @@ def test_without_numba_auto_falls_back_to_numpy(standin, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "words"),
-    [("cuda:3", RuntimeError, "no GPU 3"), ("opencl", ValueError, "choose from")],
+    ("name", "kind", "words"), [("cuda:3", RuntimeError, "no GPU 3"), ("opencl", ValueError, "choose from")]
 )
 def test_a_backend_that_cannot_run_is_an_error_that_says_why(standin, name, kind, words):
     with pytest.raises(kind, match=words) as raised:
@@ -61,9 +60,9 @@ def test_a_whole_registration_runs_on_every_backend(backend):
     assert result.reliable
     assert error(result.transform.matrix, truth, fixed.shape) < 0.05
     assert (
-        np.corrcoef(
-            result.warp()[110:190, 110:210].ravel(), np.abs(fixed - 0.35)[110:190, 110:210].ravel()
-        )[0, 1]
+        np.corrcoef(result.warp()[110:190, 110:210].ravel(), np.abs(fixed - 0.35)[110:190, 110:210].ravel())[
+            0, 1
+        ]
         > 0.99
     )
 
@@ -87,22 +86,26 @@ def test_a_population_too_large_for_one_launch_is_split(standin, monkeypatch):
 
 def python(code, **environment):
     return subprocess.run(
-        [sys.executable, "-c", code],
-        capture_output=True,
-        text=True,
-        check=True,
-        env=os.environ | environment,
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True, env=os.environ | environment
     )
 
 
 def test_kernels_compile_once_and_say_so(tmp_path):
-    code = "import numpy as n; from gpureg.backends.cpu import CpuBackend as B; B().filter(n.ones(9, 'f'), n.ones(3), 0)"
+    code = """
+import numpy as np
+from gpureg.backends.cpu import CpuBackend
+CpuBackend().filter(np.ones(9, "f"), np.ones(3), 0)
+"""
     first, second = (python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr for _ in range(2))
     assert first.count("Compiling") == 1
     assert second == ""
 
 
 def test_the_thread_count_changes_no_bit():
-    code = "import gpureg, tests.scenes as s; print(gpureg.register(*s.pair((300, 320))[:2], 'affine', backend='cpu').pixel_matrix.tolist())"
+    code = """
+import gpureg
+from tests.scenes import pair
+print(gpureg.register(*pair((300, 320))[:2], "affine", backend="cpu").pixel_matrix.tolist())
+"""
     here = gpureg.register(*pair((300, 320))[:2], "affine", backend="cpu").pixel_matrix.tolist()
     assert {python(code, NUMBA_NUM_THREADS=n).stdout for n in ("1", "5")} == {f"{here}\n"}

@@ -17,9 +17,7 @@ from tests.standin.kernels import RawKernel
 
 def exercise(backend, shape, *, racing):
     random, ndim = np.random.default_rng(0), len(shape)
-    moved = MODELS["affine"].matrices(
-        random.normal(0, 2, MODELS["affine"].size(ndim)), np.full(ndim, 4.0), 4
-    )
+    moved = MODELS["affine"].matrices(random.normal(0, 2, MODELS["affine"].size(ndim)), np.full(ndim, 4.0), 4)
     matrices, which = np.array([np.eye(ndim + 1), moved]), np.array([1, 0])
     images = random.random((2, 1, *shape), np.float32)
     points = np.indices(shape, np.float32)[::-1].reshape(1, ndim, -1).repeat(2, axis=0)
@@ -31,9 +29,7 @@ def exercise(backend, shape, *, racing):
         backend.moments(pairs, matrices, which)
     if not racing:  # these kernels share no memory between threads
         pixels = backend.upload(random.random((*shape, 2), np.float32))
-        backend.shrink(
-            pixels, backend.upload(np.ones(shape, bool)), np.ones(2), Window(0, 2), (2,) * ndim
-        )
+        backend.shrink(pixels, backend.upload(np.ones(shape, bool)), np.ones(2), Window(0, 2), (2,) * ndim)
         backend.filter(pixels, np.ones(31), 0)
         backend.warp(pixels, matrices, shape, 3, np.zeros(2, np.float32), np.nan)
 

@@ -26,12 +26,7 @@ class CpuBackend(NumpyBackend):
         return thread_map(work, items)
 
     def shrink(
-        self,
-        pixels: DeviceArray,
-        mask: DeviceArray | None,
-        weights: Floats,
-        window: Window,
-        factors: Shape,
+        self, pixels: DeviceArray, mask: DeviceArray | None, weights: Floats, window: Window, factors: Shape
     ) -> DeviceArray:
         shape = tuple(n // factor for n, factor in zip(pixels.shape, factors, strict=False))
         shrunk = np.empty(as_volume(shape), np.float32)
@@ -46,26 +41,19 @@ class CpuBackend(NumpyBackend):
         rows = np.ascontiguousarray(values).reshape(prod(values.shape[:axis]), -1)
         filtered, stride = np.empty_like(rows), rows.shape[1] // values.shape[axis]
         cost = values.size * (0.15 + 0.03 * len(taps))
-        split(
-            filtering.filter_axis, len(rows), cost, rows, stride, taps.astype(np.float32), filtered
-        )
+        split(filtering.filter_axis, len(rows), cost, rows, stride, taps.astype(np.float32), filtered)
         return filtered.reshape(values.shape)
 
     def warp(
-        self,
-        pixels: DeviceArray,
-        matrices: Floats,
-        shape: Shape,
-        order: int,
-        fill: Pixels,
-        nodata: float,
+        self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float
     ) -> DeviceArray:
         depth, height, width = as_volume(shape)
         warped = np.empty((len(matrices), depth, height, width * len(fill)), pixels.dtype)
         source = _frozen(pixels.reshape(-1)), pixels.shape[:-1], np.array(matrices, order="C")
         settings = (0,) * (order + 1), fill, float(nodata), *representable(pixels.dtype)
+        like = np.empty(0, np.result_type(pixels.dtype, np.float32))
         cost = warped.size * (order + 1) ** len(shape)
-        split(warping.warp, len(matrices) * depth * height, cost, *source, *settings, warped)
+        split(warping.warp, len(matrices) * depth * height, cost, *source, *settings, like, warped)
         return warped.reshape(len(matrices), *shape, -1)
 
     def pair(self, points: DeviceArray, fixed: DeviceArray, moving: DeviceArray) -> Pairs:
@@ -81,9 +69,7 @@ class CpuBackend(NumpyBackend):
         self, pairs: Pairs, matrices: Floats, which: Integers, bins: int, alpha: float
     ) -> HistogramSums:
         sums = np.empty((len(matrices), len(HistogramSums._fields)))
-        _score(
-            scoring.histogram_sums, pairs, matrices, which, int(bins), float(alpha), _C_LOG_C, sums
-        )
+        _score(scoring.histogram_sums, pairs, matrices, which, int(bins), float(alpha), _C_LOG_C, sums)
         return HistogramSums(*sums.T)
 
     def moments(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
@@ -93,21 +79,11 @@ class CpuBackend(NumpyBackend):
         return sums
 
 
-def _score(
-    kernel: Callable[..., None], pairs: Pairs, matrices: Floats, which: Integers, *rest: Any
-) -> None:
+def _score(kernel: Callable[..., None], pairs: Pairs, matrices: Floats, which: Integers, *rest: Any) -> None:
     candidates = matrices.astype(np.float32, order="C"), which.astype(np.int64)
     cost = len(matrices) * pairs.fixed[0].size * (len(pairs.shape) - 1)
     split(
-        kernel,
-        len(matrices),
-        cost,
-        *candidates,
-        pairs.points,
-        pairs.fixed,
-        pairs.moving,
-        pairs.shape,
-        *rest,
+        kernel, len(matrices), cost, *candidates, pairs.points, pairs.fixed, pairs.moving, pairs.shape, *rest
     )
 
 

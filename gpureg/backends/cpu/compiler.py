@@ -13,11 +13,7 @@ from numba.extending import intrinsic
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Reordering sums lets loops vectorise. Full fastmath would also assume that NaN never occurs.
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc", "nsz"},
-}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 
 
 def kernel(function: F) -> F:
@@ -35,9 +31,7 @@ def _copy_four(_context: Any, source: Any, _start: Any, target: Any, _to: Any) -
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def address(position: int) -> Any:
-            array = context.make_array(signature.args[position])(
-                context, builder, arguments[position]
-            )
+            array = context.make_array(signature.args[position])(context, builder, arguments[position])
             element = builder.gep(array.data, [arguments[position + 1]])
             return builder.bitcast(element, ir.VectorType(ir.FloatType(), 4).as_pointer())
 
@@ -51,16 +45,14 @@ copy_four: Callable[[Any, Any, Any, Any], None] = intrinsic(_copy_four)
 
 @cache
 def _announce() -> None:
-    logging.getLogger("gpureg").warning(
-        "Compiling CPU kernels. They are cached, so this happens once."
-    )
+    logging.getLogger("gpureg").warning("Compiling CPU kernels. They are cached, so this happens once.")
 
 
-class _Announcer(event.Listener):
+class _Announcer(event.Listener):  # type: ignore[misc]
     """Numba starts a compile event only when its disk cache has missed."""
 
     def on_start(self, event: Any) -> None:
-        if event.data["dispatcher"].py_func.__module__.startswith(__package__):
+        if str(event.data["dispatcher"].py_func.__module__).startswith(__package__):
             _announce()
 
     def on_end(self, event: Any) -> None:

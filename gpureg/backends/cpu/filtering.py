@@ -44,11 +44,7 @@ def shrink(
     """Fill lines of `shrunk` from (z, y, x * channel) pixels. With no mask, its lines are empty."""
     _, height, width = shrunk.shape
     deep, tall, wide = factors
-    grey, total, count = (
-        np.empty(width * wide),
-        np.empty(width * wide, f32),
-        np.empty(width * wide, f32),
-    )
+    grey, total, count = (np.empty(width * wide), np.empty(width * wide, f32), np.empty(width * wide, f32))
     for line in range(first, last):
         z, y = divmod(line, height)
         total[:] = 0
@@ -70,9 +66,7 @@ def shrink(
 
 
 @kernel
-def filter_axis(
-    first: int, last: int, values: Pixels, stride: int, taps: Pixels, filtered: Pixels
-) -> None:
+def filter_axis(first: int, last: int, values: Pixels, stride: int, taps: Pixels, filtered: Pixels) -> None:
     """Filter rows of `values`, in which neighbours along the axis lie `stride` apart."""
     length, margin = values.shape[1], len(taps) // 2 * stride
     # Short rows are laid end to end with their margins, so that the loops below stay long.
@@ -83,11 +77,7 @@ def filter_axis(
         rows = min(group, last - row)
         for r in range(rows):
             source, target = values[row + r], padded[r * span :]
-            middle, tail, end = (
-                target[margin:],
-                target[margin + length :],
-                source[length - stride :],
-            )
+            middle, tail, end = (target[margin:], target[margin + length :], source[length - stride :])
             for i in range(length):
                 middle[i] = source[i]
             for i in range(stride):

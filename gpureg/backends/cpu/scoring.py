@@ -30,13 +30,7 @@ def interleave(first: int, last: int, planes: Pixels, packed: Pixels) -> None:
 
 @inlined
 def _locate(
-    matrix: Pixels,
-    points: Pixels,
-    start: int,
-    n: int,
-    shape: Shape,
-    cells: Pixels,
-    fractions: Pixels,
+    matrix: Pixels, points: Pixels, start: int, n: int, shape: Shape, cells: Pixels, fractions: Pixels
 ) -> None:
     """Find each sample's cell and its place in it. Outside the image the fraction is NaN."""
     ndim = len(shape)
@@ -51,23 +45,13 @@ def _locate(
     for order in range(ndim):
         axis = ndim - 1 - order
         size, edge, fraction = i32(shape[order]), f32(shape[order] - 1), fractions[axis]
-        a, b, c, offset = (
-            matrix[axis, 0],
-            matrix[axis, 1],
-            matrix[axis, ndim - 1],
-            matrix[axis, ndim],
-        )
+        a, b, c, offset = (matrix[axis, 0], matrix[axis, 1], matrix[axis, ndim - 1], matrix[axis, ndim])
         for i in range(n):
             at = a * x[i] + b * y[i] + offset
             if ndim == 3:
                 at += c * z[i]
             if not affine:
-                at /= (
-                    tilt_x * x[i]
-                    + tilt_y * y[i]
-                    + weight
-                    + (tilt_z * z[i] if ndim == 3 else f32(0))
-                )
+                at /= tilt_x * x[i] + tilt_y * y[i] + weight + (tilt_z * z[i] if ndim == 3 else f32(0))
             inside = (at >= f32(0)) & (at <= edge)
             cell = i32(at if inside else f32(0))
             fraction[i] = at - f32(cell) if inside else f32(np.nan)
@@ -114,9 +98,7 @@ def _c_log_c(counts: Pixels, table: Floats) -> float:
 
 
 @inlined
-def _reduce(
-    joint: Pixels, across: Pixels, down: Pixels, alpha: float, table: Floats, sums: Floats
-) -> None:
+def _reduce(joint: Pixels, across: Pixels, down: Pixels, alpha: float, table: Floats, sums: Floats) -> None:
     bins, samples = len(across), 0
     down[:] = 0
     for a in range(bins):
@@ -152,11 +134,7 @@ def histogram_sums(
     copy_starts = np.empty(CHUNK, i32)
     for i in range(CHUNK):
         copy_starts[i] = (i & (copies - 1)) * (spare + 1)
-    joint, across, down = (
-        np.empty(copies * (spare + 1), u32),
-        np.empty(bins, u32),
-        np.empty(bins, u32),
-    )
+    joint, across, down = (np.empty(copies * (spare + 1), u32), np.empty(bins, u32), np.empty(bins, u32))
     scale, nudge, top = f32(bins), f32(BIN_NUDGE * bins), f32(bins - 1)
     for candidate in range(first, last):
         pair = which[candidate]
@@ -199,9 +177,7 @@ def moments(
                     table[1 + channel],
                     table[1 + channels + channel],
                 )
-                _interpolate(
-                    moving, pair * channels + channel, shape, n, cells, fractions, corners, values
-                )
+                _interpolate(moving, pair * channels + channel, shape, n, cells, fractions, corners, values)
                 if channel == 0:
                     for i in range(n):
                         counts[i] = f32(0) if np.isnan(own[i] + values[i]) else f32(1)

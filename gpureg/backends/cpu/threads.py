@@ -22,7 +22,7 @@ _state = threading.local()
 
 def thread_count() -> int:
     """All the cores that the process may use, or `NUMBA_NUM_THREADS`."""
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return int(numba.config.NUMBA_NUM_THREADS)
 
 
 @cache

@@ -1,7 +1,7 @@
 """The CPU kernel that resamples whole images.
 
-`shape` and `taps` are tuples, so that the dimension and the interpolation order are constants when
-the kernel is compiled, and the loops over them unroll.
+A line goes in chunks through short loops, so that all but the gathers vectorise. `shape` and
+`taps` are tuples, which makes the dimension and the order constants when the kernel is compiled.
 """
 
 import numpy as np
@@ -9,115 +9,151 @@ import numpy as np
 from gpureg.arrays import Floats, Pixels, Shape
 from gpureg.backends.cpu.compiler import inlined, kernel
 
-CHUNK = 256  # pixels of a line whose taps are laid out at once
+CHUNK = 512  # pixels
+OUTSIDE = -(2.0**60)  # an offset that stays negative whatever the other axes add
 u64 = np.uint64
 
 
 @inlined
-def _weight(distance: float, taps: Shape) -> float:
-    if len(taps) == 2:
-        return 1 - distance
+def _positions(
+    matrix: Floats, x: int, y: int, z: int, n: int, shape: Shape, channels: int, at: Floats, nearest: Floats
+) -> int:
+    """Where each pixel lands, the offset of the nearest source pixel, and how many land inside."""
+    ndim, stride = len(shape), float(channels)
+    tilt = matrix[ndim, 0]
+    weight = tilt * x + matrix[ndim, 1] * y + (ndim - 2) * matrix[ndim, 2] * z + matrix[ndim, ndim]
+    affine = tilt == 0 and weight == 1
+    for axis in range(ndim):
+        size, step, along = float(shape[ndim - 1 - axis]), matrix[axis, 0], at[axis]
+        start = step * x + matrix[axis, 1] * y + (ndim - 2) * matrix[axis, 2] * z + matrix[axis, ndim]
+        for i in range(n):
+            along[i] = start + step * np.int32(i)
+        if not affine:
+            for i in range(n):
+                along[i] /= weight + tilt * np.int32(i)
+        for i in range(n):
+            inside = (along[i] >= -0.5) & (along[i] < size - 0.5)
+            along[i] = along[i] if inside else 0.0
+            offset = min(np.floor(along[i] + 0.5), size - 1) * stride if inside else OUTSIDE
+            nearest[i] = nearest[i] + offset if axis else offset
+        stride *= size
+    count = 0
+    for i in range(n):
+        count += nearest[i] >= 0
+    return count
+
+
+@inlined
+def _catmull_rom(distance: float) -> float:
     near = (1.5 * distance - 2.5) * distance * distance + 1
-    return near if distance <= 1 else ((2.5 - 0.5 * distance) * distance - 4) * distance + 2
+    far = ((2.5 - 0.5 * distance) * distance - 4) * distance + 2
+    return near if distance <= 1 else far if distance < 2 else 0.0
 
 
 @inlined
 def _lay_taps(
-    matrix: Floats, x: int, y: int, z: int, n: int, shape: Shape, channels: int, taps: Shape,
-    nearest: Pixels, offsets: Pixels, weights: Floats,
-) -> None:  # fmt: skip
-    """Each pixel's nearest source, negative outside, and each axis's tap offsets and weights."""
-    ndim, stride = len(shape), channels
-    origin = (
-        matrix[ndim, 0] * x
-        + matrix[ndim, 1] * y
-        + matrix[ndim, ndim]
-        + (ndim - 2) * matrix[ndim, 2] * z
-    )
-    tilt = matrix[ndim, 0]
-    affine = tilt == 0 and origin == 1
-    for axis in range(ndim):
-        size, step = shape[ndim - 1 - axis], matrix[axis, 0]
-        start = (
-            step * x + matrix[axis, 1] * y + matrix[axis, ndim] + (ndim - 2) * matrix[axis, 2] * z
-        )
-        for i in range(n):
-            at = start + step * i
-            if not affine:
-                at /= origin + tilt * i
-            inside = (at >= -0.5) & (at < size - 0.5)
-            at = at if inside else 0.0
-            closest = min(np.int64(at + 0.5), size - 1) * stride if inside else -(2**60)
-            nearest[i] = nearest[i] + closest if axis else closest
-            if len(taps) > 1:
-                for k in range(len(taps)):
-                    cell = np.floor(at) + (k + 1 - len(taps) // 2)
-                    slot = (axis * len(taps) + k) * CHUNK + i
-                    offsets[slot] = min(max(np.int64(cell), 0), size - 1) * stride
-                    weights[slot] = _weight(abs(at - cell), taps)
-        stride *= size
+    n: int, shape: Shape, channels: int, taps: Shape, at: Floats, corners: Pixels, weights: Pixels
+) -> None:
+    """Each pixel's box of sources, by its first corner, and the box's weights along each axis.
+
+    At the border the box stays inside and the edge takes the weight of what lies beyond, so the
+    sources are always the same steps from the corner.
+    """
+    stride, count = float(channels), len(taps)
+    corners[:n] = 0
+    for axis in range(len(shape)):
+        last, along = float(shape[len(shape) - 1 - axis] - 1), at[axis]
+        latest = max(last + 1 - count, 0.0)
+        for slot in range(count):
+            weight, step = weights[axis, slot], stride * (slot == 0)
+            for i in range(n):
+                place = along[i]
+                corner = min(max(np.floor(place) + (1 - count // 2), 0.0), latest)
+                cell = corner + slot
+                corners[i] += np.int64(corner * step)
+                if count == 2:
+                    weight[i] = 1 - abs(min(max(place, 0.0), last) - cell)
+                else:
+                    below = _catmull_rom(place + 1) + _catmull_rom(place + 2) if cell == 0 else 0.0
+                    above = (
+                        _catmull_rom(last + 1 - place) + _catmull_rom(last + 2 - place)
+                        if cell == last
+                        else 0.0
+                    )
+                    weight[i] = _catmull_rom(abs(place - cell)) + below + above if cell <= last else 0.0
+        stride *= last + 1
 
 
 @inlined
 def _interpolate(
     pixels: Pixels,
-    channel: int,
-    i: int,
+    n: int,
     shape: Shape,
+    channels: int,
     taps: Shape,
-    offsets: Pixels,
-    weights: Floats,
+    corners: Pixels,
+    weights: Pixels,
     nodata: float,
-) -> float:
-    """One channel of pixel `i`; NaN if a tap is missing."""
-    count, total, missing = len(taps), 0.0, False
-    for kz in range(count if len(shape) == 3 else 1):
-        z = (2 * count + kz) * CHUNK + i
-        plane, plane_weight = (offsets[z], weights[z]) if len(shape) == 3 else (0, 1.0)
-        for ky in range(count):
-            y, line = (count + ky) * CHUNK + i, 0.0
-            for kx in range(count):
-                value = np.float64(
-                    pixels[u64(plane + offsets[y] + offsets[kx * CHUNK + i] + channel)]
-                )
-                missing |= value == nodata
-                line += weights[kx * CHUNK + i] * value
-            total += plane_weight * weights[y] * line
-    return np.nan if missing else total
+    gathered: Pixels,
+    values: Pixels,
+) -> None:
+    """One channel of a chunk; NaN where a source is missing."""
+    real, width, height = values.dtype.type, shape[-1], shape[-2]
+    values[:n] = 0
+    for kz in range(min(len(taps), shape[0]) if len(shape) == 3 else 1):
+        for ky in range(min(len(taps), height)):
+            for kx in range(len(taps)):
+                step = ((kz * height + ky) * width + min(kx, width - 1)) * channels
+                for i in range(n):
+                    gathered[kx, i] = pixels[u64(corners[i] + step)]
+            for i in range(n):
+                total = real(0)
+                for kx in range(len(taps)):
+                    value = real(gathered[kx, i])
+                    total += weights[0, kx, i] * (real(np.nan) if value == real(nodata) else value)
+                values[i] += total * weights[1, ky, i] * (weights[2, kz, i] if len(shape) == 3 else real(1))
 
 
 @kernel
 def warp(
-    first: int, last: int, pixels: Pixels, shape: Shape, matrices: Floats, taps: Shape, fill: Pixels,
-    nodata: float, low: float, high: float, warped: Pixels,
+    first: int, last: int, pixels: Pixels, shape: Shape, matrices: Floats, taps: Shape,
+    fill: Pixels, nodata: float, low: float, high: float, like: Pixels,
+    warped: Pixels,
 ) -> None:  # fmt: skip
-    """Fill lines of (matrices, z, y, x * channel) `warped` from flat pixels."""
+    """Fill lines of (matrices, z, y, x * channel) `warped` from flat pixels.
+
+    Values are mixed in the dtype of `like`.
+    """
     channels = len(fill)
     _, depth, height, length = warped.shape
-    nearest = np.empty(CHUNK, np.int64)
-    offsets, weights = np.empty(3 * len(taps) * CHUNK, np.int64), np.empty(3 * len(taps) * CHUNK)
+    at, nearest, values = np.empty((3, CHUNK)), np.empty(CHUNK), np.empty(CHUNK, like.dtype)
+    corners, weights = np.empty(CHUNK, np.int64), np.empty((3, 4, CHUNK), like.dtype)
+    gathered, results = np.empty((4, CHUNK), pixels.dtype), np.empty(CHUNK, pixels.dtype)
     # Down a strip of the output before across, so that a turned source stays in the cache.
     for x in range(0, length // channels, CHUNK):
         n = min(CHUNK, length // channels - x)
         for line in range(first, last):
             plane, y = divmod(line, height)
             index, z = divmod(plane, depth)
-            _lay_taps(matrices[index], x, y, z, n, shape, channels, taps, nearest, offsets, weights)
-            target = warped[index, z, y, x * channels :]
+            inside = _positions(matrices[index], x, y, z, n, shape, channels, at, nearest)
+            smooth = len(taps) > 1 and inside > 0
+            if smooth:
+                _lay_taps(n, shape, channels, taps, at, corners, weights)
             for channel in range(channels):
+                source, outside, unfinished = pixels[channel:], fill[channel], inside
+                results[:n] = outside
+                if smooth:
+                    _interpolate(source, n, shape, channels, taps, corners, weights, nodata, gathered, values)
+                    for i in range(n):
+                        value = values[i]
+                        usable = (nearest[i] >= 0) & (abs(value) < np.inf)
+                        value = min(max(np.rint(value), low), high) if high < np.inf else value
+                        results[i] = pixels.dtype.type(value) if usable else outside
+                        unfinished -= usable
+                if unfinished:
+                    for i in range(n):
+                        if nearest[i] >= 0 and not (smooth and abs(values[i]) < np.inf):
+                            results[i] = source[u64(nearest[i])]
+                target = warped[index, z, y, x * channels + channel :]
                 for i in range(n):
-                    slot = u64(i * channels + channel)
-                    if nearest[i] < 0:
-                        target[slot] = fill[channel]
-                        continue
-                    value = np.nan
-                    if len(taps) > 1:
-                        value = _interpolate(
-                            pixels, channel, i, shape, taps, offsets, weights, nodata
-                        )
-                    if abs(value) < np.inf:
-                        target[slot] = (
-                            min(max(np.rint(value), low), high) if high < np.inf else value
-                        )
-                    else:
-                        target[slot] = pixels[u64(nearest[i] + channel)]
+                    target[u64(i * channels)] = results[i]

@@ -18,9 +18,7 @@ from gpureg.backends.protocol import HistogramSums, Pairs, R, T, Window
 from gpureg.backends.reference import representable
 from gpureg.errors import TooLargeError
 
-_SHARED_BYTES = (
-    36 * 1024
-)  # for a histogram: the 48 KB that every card has, less the reduction's own
+_SHARED_BYTES = 36 * 1024  # for a histogram: the 48 KB that every card has, less the reduction's own
 _BLOCKS_A_PROCESSOR = 8  # enough to hide the latency of the gathers
 _BLOCK_SAMPLES = 8192  # a block with fewer would spend its time clearing and merging
 _MOMENT_SLICES = 64
@@ -63,27 +61,15 @@ class CudaBackend:
         return [work(item) for item in items]
 
     def shrink(
-        self,
-        pixels: DeviceArray,
-        mask: DeviceArray | None,
-        weights: Floats,
-        window: Window,
-        factors: Shape,
+        self, pixels: DeviceArray, mask: DeviceArray | None, weights: Floats, window: Window, factors: Shape
     ) -> DeviceArray:
-        shrunk = self.xp.empty(
-            [n // f for n, f in zip(pixels.shape, factors, strict=False)], np.float32
-        )
-        masking = (
-            (self._constant(np.ones(1, bool)) if mask is None else mask),
-            np.int32(mask is not None),
-        )
+        shrunk = self.xp.empty([n // f for n, f in zip(pixels.shape, factors, strict=False)], np.float32)
+        masking = ((self._constant(np.ones(1, bool)) if mask is None else mask), np.int32(mask is not None))
         mixing = self._constant(weights), np.int32(len(weights))
         windowing = np.float64(window.low), np.float64(1 / (window.high - window.low))
         sizes = *_xyz(pixels.shape[:-1])[:2], *_xyz(factors)
         source = sources.filtering(pixels.dtype)
-        self._each(
-            source, "shrink", shrunk.size, (pixels, *masking, *mixing, *windowing, *sizes), shrunk
-        )
+        self._each(source, "shrink", shrunk.size, (pixels, *masking, *mixing, *windowing, *sizes), shrunk)
         return shrunk
 
     def filter(self, values: DeviceArray, taps: Floats, axis: int) -> DeviceArray:
@@ -91,33 +77,19 @@ class CudaBackend:
         weights = self._constant(taps.astype(np.float32)), np.int32(len(taps) // 2)
         along = np.int32(values.shape[axis]), np.int64(prod(values.shape[axis + 1 :]))
         self._each(
-            sources.filtering(values.dtype),
-            "filter_axis",
-            values.size,
-            (values, *weights, *along),
-            filtered,
+            sources.filtering(values.dtype), "filter_axis", values.size, (values, *weights, *along), filtered
         )
         return filtered
 
     def warp(
-        self,
-        pixels: DeviceArray,
-        matrices: Floats,
-        shape: Shape,
-        order: int,
-        fill: Pixels,
-        nodata: float,
+        self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float
     ) -> DeviceArray:
         warped = self.xp.empty((len(matrices), *shape, len(fill)), pixels.dtype)
         image = pixels, *_xyz(pixels.shape[:-1]), np.int32(len(fill))
         values = self._constant(fill), *map(np.float64, (nodata, *representable(pixels.dtype)))
         arguments = *image, self.upload(matrices), *values, *_xyz(shape)
         self._each(
-            sources.warp(len(shape), order, pixels.dtype),
-            "warp",
-            warped.size // len(fill),
-            arguments,
-            warped,
+            sources.warp(len(shape), order, pixels.dtype), "warp", warped.size // len(fill), arguments, warped
         )
         return warped
 
@@ -155,9 +127,7 @@ class CudaBackend:
                     (*counting, np.int32(shared > 0), joints),
                     shared,
                 )
-                self._launch(
-                    source, "histogram_reduce", (count,), (joints, np.int32(bins), *reducing)
-                )
+                self._launch(source, "histogram_reduce", (count,), (joints, np.int32(bins), *reducing))
             return self.download(sums)
 
         return HistogramSums(*self._in_batches(launch, matrices, which, 4 * bins * bins).T)
@@ -183,11 +153,7 @@ class CudaBackend:
         return squares
 
     def _in_batches(
-        self,
-        launch: Callable[[DeviceArray], Pixels],
-        matrices: Floats,
-        which: Integers,
-        scratch: int,
+        self, launch: Callable[[DeviceArray], Pixels], matrices: Floats, which: Integers, scratch: int
     ) -> Floats:
         """Each candidate goes up as one row of words: its matrix, then its pair's index."""
         words = np.empty((len(matrices), matrices[0].size + 1), np.float32)
@@ -207,33 +173,17 @@ class CudaBackend:
         return constant
 
     def _each(
-        self,
-        source: sources.Source,
-        name: str,
-        size: int,
-        inputs: tuple[Any, ...],
-        out: DeviceArray,
+        self, source: sources.Source, name: str, size: int, inputs: tuple[Any, ...], out: DeviceArray
     ) -> None:
         self._launch(source, name, (-(-size // source.threads),), (*inputs, np.int64(size), out))
 
     def _launch(
-        self,
-        source: sources.Source,
-        name: str,
-        grid: Shape,
-        arguments: tuple[Any, ...],
-        shared: int = 0,
+        self, source: sources.Source, name: str, grid: Shape, arguments: tuple[Any, ...], shared: int = 0
     ) -> None:
         if (source, name) not in self._kernels:
-            logging.getLogger("gpureg").info(
-                "Loading the CUDA kernel %s; CuPy compiles it once.", name
-            )
-            self._kernels[source, name] = self.xp.RawKernel(
-                source.text(), name, options=sources.OPTIONS
-            )
-        packed = tuple(
-            a if isinstance(a, np.generic) else self.xp.ascontiguousarray(a) for a in arguments
-        )
+            logging.getLogger("gpureg").info("Loading the CUDA kernel %s; CuPy compiles it once.", name)
+            self._kernels[source, name] = self.xp.RawKernel(source.text(), name, options=sources.OPTIONS)
+        packed = tuple(a if isinstance(a, np.generic) else self.xp.ascontiguousarray(a) for a in arguments)
         self._kernels[source, name](grid, (source.threads,), packed, shared_mem=shared)
 
 

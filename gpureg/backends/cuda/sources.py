@@ -13,20 +13,8 @@ _PACKAGE = Path(__file__).parents[2]
 # A wheel carries the sources inside the package; a checkout keeps them beside it.
 FOLDER = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
-_C_TYPES = {
-    "i1": "signed char",
-    "i2": "short",
-    "i4": "int",
-    "i8": "long long",
-    "f4": "float",
-    "f8": "double",
-}
-_C_TYPES |= {
-    "u1": "unsigned char",
-    "u2": "unsigned short",
-    "u4": "unsigned",
-    "u8": "unsigned long long",
-}
+_C_TYPES = {"i1": "signed char", "i2": "short", "i4": "int", "i8": "long long", "f4": "float", "f8": "double"}
+_C_TYPES |= {"u1": "unsigned char", "u2": "unsigned short", "u4": "unsigned", "u8": "unsigned long long"}
 
 
 class Source(NamedTuple):
@@ -39,19 +27,14 @@ class Source(NamedTuple):
     def text(self) -> str:
         """One translation unit: CuPy's cache would not notice a change to an included file."""
         defines = [
-            f"#define {name} {value}\n"
-            for name, value in (("THREADS", self.threads), *self.constants)
+            f"#define {name} {value}\n" for name, value in (("THREADS", self.threads), *self.constants)
         ]
-        return "".join(
-            defines + [f'#line 1 "{name}"\n' + (FOLDER / name).read_text() for name in self.files]
-        )
+        return "".join(defines + [f'#line 1 "{name}"\n' + (FOLDER / name).read_text() for name in self.files])
 
 
 def histogram(ndim: int) -> Source:
     """`histogram_sums`, `histogram_count` and `histogram_reduce`."""
-    return Source(
-        ("sampling.cuh", "histogram.cu"), 256, (("DIM", ndim), ("NUDGE", f"{BIN_NUDGE!r}f"))
-    )
+    return Source(("sampling.cuh", "histogram.cu"), 256, (("DIM", ndim), ("NUDGE", f"{BIN_NUDGE!r}f")))
 
 
 def moments(ndim: int, channels: int) -> Source:
@@ -66,6 +49,4 @@ def filtering(dtype: np.dtype[np.generic]) -> Source:
 
 def warp(ndim: int, order: int, dtype: np.dtype[np.generic]) -> Source:
     """`warp`."""
-    return Source(
-        ("warp.cu",), 128, (("DIM", ndim), ("ORDER", order), ("PIXEL", _C_TYPES[dtype.str[1:]]))
-    )
+    return Source(("warp.cu",), 128, (("DIM", ndim), ("ORDER", order), ("PIXEL", _C_TYPES[dtype.str[1:]])))

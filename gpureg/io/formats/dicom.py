@@ -28,18 +28,12 @@ def read(path: Path, axes: str | None) -> Image:
     origins = np.array([part.grid.to_world[:3, 3] for part in slices])
     to_world = first.grid.to_world.copy()
     to_world[:3, 2] = step = (origins[-1] - origins[0]) / (len(slices) - 1)
-    if np.linalg.norm(np.diff(origins, axis=0) - step, axis=1).max() > _UNEVEN * np.linalg.norm(
-        step
-    ):
-        raise InputError(
-            f"the slices in {path} are unevenly spaced: one may be missing, damaged or repeated"
-        )
+    if np.linalg.norm(np.diff(origins, axis=0) - step, axis=1).max() > _UNEVEN * np.linalg.norm(step):
+        raise InputError(f"the slices in {path} are unevenly spaced: one may be missing, damaged or repeated")
     pixels = np.concatenate([part.pixels for part in slices])
     grid = Grid(pixels.shape[:-1], to_world, "mm")
     grid.check(str(path))
-    return replace(
-        first, pixels=pixels, grid=grid, channel_axis=3 if first.colour else None, name=str(path)
-    )
+    return replace(first, pixels=pixels, grid=grid, channel_axis=3 if first.colour else None, name=str(path))
 
 
 def _series(folder: Path) -> list[Path]:
@@ -50,13 +44,7 @@ def _series(folder: Path) -> list[Path]:
     finally:
         sitk.ProcessObject.SetGlobalWarningDisplay(shown)
     if not series:
-        raise InputError(
-            f"{folder} is a folder, but holds neither a DICOM series nor an OME-Zarr image"
-        )
+        raise InputError(f"{folder} is a folder, but holds neither a DICOM series nor an OME-Zarr image")
     if len(series) > 1:
-        raise InputError(
-            f"{folder} holds {len(series)} DICOM series; give each a folder of its own"
-        )
-    return [
-        Path(name) for name in sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series[0])
-    ]
+        raise InputError(f"{folder} holds {len(series)} DICOM series; give each a folder of its own")
+    return [Path(name) for name in sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series[0])]

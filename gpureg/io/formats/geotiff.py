@@ -19,19 +19,14 @@ _COLOURS = (["red", "green", "blue"], ["red", "green", "blue", "alpha"], ["gray"
 def read(path: Path, _axes: str | None) -> Image:
     rasterio = import_extra("rasterio", "geo", f"reading the GeoTIFF {path}")
     with rasterio.open(path, driver="GTiff") as file:
-        require_memory(
-            str(path), file.count * file.height * file.width * np.dtype(file.dtypes[0]).itemsize
-        )
+        require_memory(str(path), file.count * file.height * file.width * np.dtype(file.dtypes[0]).itemsize)
         bands, nodata = file.read(), file.nodata
         if any(scale != 1 for scale in file.scales) or any(file.offsets):
             scaled = (
-                bands * np.float32(file.scales)[:, None, None]
-                + np.float32(file.offsets)[:, None, None]
+                bands * np.array(file.scales, np.float32)[:, None, None]
+                + np.array(file.offsets, np.float32)[:, None, None]
             )
-            bands, nodata = (
-                np.where(bands == nodata, np.nan, scaled),
-                None if nodata is None else np.nan,
-            )
+            bands, nodata = (np.where(bands == nodata, np.nan, scaled), None if nodata is None else np.nan)
         grid = Grid.of_pixels(file.shape)
         if not file.transform.is_identity:
             unit = file.crs.units_factor[0] if file.crs else UNKNOWN_UNIT
@@ -45,18 +40,14 @@ def read(path: Path, _axes: str | None) -> Image:
         colour = [band.name for band in file.colorinterp] in _COLOURS
         names = file.descriptions if all(file.descriptions) else ()
     pixels = bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1)
-    image = Image.from_array(
-        pixels, axes="yxc"[: pixels.ndim], grid=grid, nodata=nodata, name=str(path)
-    )
+    image = Image.from_array(pixels, axes="yxc"[: pixels.ndim], grid=grid, nodata=nodata, name=str(path))
     return replace(image, colour=colour, channel_names=names)
 
 
 def write(path: Path, image: Image) -> None:
     rasterio = import_extra("rasterio", "geo", "writing a GeoTIFF")
     height, width, count = image.pixels.shape
-    bands = np.moveaxis(
-        image.pixels.astype(np.uint8) if image.pixels.dtype == bool else image.pixels, -1, 0
-    )
+    bands = np.moveaxis(image.pixels.astype(np.uint8) if image.pixels.dtype == bool else image.pixels, -1, 0)
     layout = {
         "width": width,
         "height": height,

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
+from gpureg.arrays import computable
 from gpureg.errors import InputError
 from gpureg.geometry.grid import METRES, PIXEL, Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import homogeneous
-from gpureg.arrays import computable
 from gpureg.memory import require_memory
 
 
@@ -39,9 +39,7 @@ def read_header(path: Path) -> Any:
 def header_bytes(reader: Any) -> int:
     """The memory that a reader's pixels will take."""
     bits = re.search(r"\d+", sitk.GetPixelIDValueAsString(reader.GetPixelID()))
-    return int(
-        prod(reader.GetSize()) * reader.GetNumberOfComponents() * (int(bits[0]) // 8 if bits else 8)
-    )
+    return int(prod(reader.GetSize()) * reader.GetNumberOfComponents() * (int(bits[0]) // 8 if bits else 8))
 
 
 def grid_of(reader: Any) -> Grid:

@@ -9,11 +9,10 @@ import nibabel
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from gpureg.arrays import Floats
+from gpureg.arrays import Floats, computable
 from gpureg.errors import InputError
 from gpureg.geometry.grid import METRES, PIXEL, Grid
 from gpureg.geometry.image import Image
-from gpureg.arrays import computable
 from gpureg.memory import require_memory
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -57,9 +56,7 @@ def write(path: Path, image: Image) -> None:
     values = values[..., 0] if values.shape[-1] == 1 else values
     kind: Any = nibabel.Nifti1Image if max(values.shape) <= _NIFTI1_SIDE else nibabel.Nifti2Image
     file = kind(
-        values[..., 0] if values.ndim == 3 > grid.ndim else values,
-        _RAS_TO_LPS @ to_world,
-        dtype=values.dtype,
+        values[..., 0] if values.ndim == 3 > grid.ndim else values, _RAS_TO_LPS @ to_world, dtype=values.dtype
     )
     file.header.set_xyzt_units("mm")
     nibabel.save(file, path)

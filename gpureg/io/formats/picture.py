@@ -27,9 +27,7 @@ def read(path: Path, axes: str | None) -> Image:
             pixels, exif = png_decode(path.read_bytes()), Pillow.Exif()
             exif.load(picture.info.get("exif", b""))
         else:
-            mode = (
-                "L" if picture.mode == "1" else "RGBA" if picture.has_transparency_data else "RGB"
-            )
+            mode = "L" if picture.mode == "1" else "RGBA" if picture.has_transparency_data else "RGB"
             pixels, exif = (
                 np.asarray(picture if picture.mode in _AS_STORED else picture.convert(mode)),
                 picture.getexif(),
@@ -51,10 +49,8 @@ def open_header(path: Path) -> Pillow.Image:
 
 def upright(pixels: Pixels, orientation: int, y: int = 0) -> Pixels:
     """Undo an EXIF or TIFF orientation; `y` is the rows' axis, and the columns' follows it."""
-    flips = {2: [y + 1], 3: [y, y + 1], 4: [y], 6: [y + 1], 7: [y, y + 1], 8: [y]}.get(
-        orientation, []
-    )
-    return np.flip(pixels.swapaxes(y, y + 1) if 5 <= orientation <= 8 else pixels, flips)
+    flips = {2: [y + 1], 3: [y, y + 1], 4: [y], 6: [y + 1], 7: [y, y + 1], 8: [y]}.get(orientation, [])
+    return np.flip(pixels.swapaxes(y, y + 1) if 5 <= orientation <= 8 else pixels, tuple(flips))
 
 
 def holds(image: Image) -> bool:
@@ -70,9 +66,7 @@ def write(path: Path, image: Image) -> None:
     lossless = path.suffix.lower() == ".png"
     if not holds(image) or (not lossless and (image.pixels.dtype != np.uint8 or image.has_alpha)):
         described = f"{image.ndim}D {image.pixels.dtype} with {image.pixels.shape[-1]} channel(s)"
-        raise InputError(
-            f"a {path.suffix} file cannot hold this image, which is {described}; use .tif"
-        )
+        raise InputError(f"a {path.suffix} file cannot hold this image, which is {described}; use .tif")
     pixels = image.pixels[..., 0] if image.pixels.shape[-1] == 1 else image.pixels
     if lossless:
         path.write_bytes(encode_png(pixels))
@@ -85,7 +79,5 @@ def encode_png(pixels: Pixels) -> bytes:
     from imagecodecs import PNG, png_encode
 
     return bytes(
-        png_encode(
-            np.ascontiguousarray(pixels), level=1, strategy=PNG.STRATEGY.RLE, filter=PNG.FILTER.UP
-        )
+        png_encode(np.ascontiguousarray(pixels), level=1, strategy=PNG.STRATEGY.RLE, filter=PNG.FILTER.UP)
     )

@@ -36,11 +36,7 @@ def read(path: Path, axes: str | None) -> Image:
         nodata = page.nodata if _GDAL_NODATA in page.tags else None
     image = from_named_axes(pixels, letters, axes, str(path))
     channels, has_alpha = image.pixels.shape[-1], any(page.extrasamples)
-    colour = (
-        "S" in letters
-        and channels - has_alpha in (1, 3)
-        and page.photometric != PHOTOMETRIC.SEPARATED
-    )
+    colour = "S" in letters and channels - has_alpha in (1, 3) and page.photometric != PHOTOMETRIC.SEPARATED
     colour &= has_alpha or page.photometric != PHOTOMETRIC.MINISBLACK
     grid = sized_grid(image.grid.shape, sizes)
     grid.check(str(path))
@@ -93,24 +89,19 @@ def _as_shown(pixels: Pixels, letters: str, file: tifffile.TiffFile) -> tuple[Pi
 
 def ome_pixels(file: tifffile.TiffFile) -> ElementTree.Element | None:
     """The first image's `Pixels` element, in an OME-TIFF."""
-    return (
-        ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels")
-        if file.ome_metadata
-        else None
-    )
+    return ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels") if file.ome_metadata else None
 
 
 def pixel_sizes(file: tifffile.TiffFile) -> list[Length]:
     """Along x, y and z, from OME or ImageJ metadata. Plain DPI does not count."""
     if (ome := ome_pixels(file)) is not None:
         return [
-            (float(ome.get(f"PhysicalSize{a}", "nan")), ome.get(f"PhysicalSize{a}Unit", "um"))
-            for a in "XYZ"
+            (float(ome.get(f"PhysicalSize{a}", "nan")), ome.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ"
         ]
     imagej = file.imagej_metadata or {}
-    sizes = [
-        1 / density if density else np.nan for density in file.pages.first.get_resolution()
-    ] + [imagej.get("spacing", 1)]
+    sizes = [1 / density if density else np.nan for density in file.pages.first.get_resolution()] + [
+        imagej.get("spacing", 1)
+    ]
     return [
         (size, imagej.get(key, imagej.get("unit")))
         for size, key in zip(sizes, ("unit", "yunit", "zunit"), strict=True)
@@ -120,11 +111,7 @@ def pixel_sizes(file: tifffile.TiffFile) -> list[Length]:
 def channel_names(file: tifffile.TiffFile) -> tuple[str, ...]:
     """From OME metadata, if every channel has one."""
     ome = ome_pixels(file)
-    names = (
-        ()
-        if ome is None
-        else tuple(channel.get("Name", "") for channel in ome.findall("{*}Channel"))
-    )
+    names = () if ome is None else tuple(channel.get("Name", "") for channel in ome.findall("{*}Channel"))
     return names if all(names) else ()
 
 
@@ -137,7 +124,8 @@ def write(path: Path, image: Image) -> None:
     tags = [] if image.nodata is None else [(_GDAL_NODATA, "s", 0, f"{image.nodata:.17g}", True)]
     tifffile.imwrite(
         path, pixels, photometric="rgb" if image.colour and pixels.shape[-1] > 2 else "minisblack",
-        extrasamples=["unassalpha"] if image.has_alpha else None, planarconfig="contig" if image.colour else None,
+        extrasamples=["unassalpha"] if image.has_alpha else None,
+        planarconfig="contig" if image.colour else None,
         metadata=metadata, ome=ome, bigtiff=pixels.nbytes > _CLASSIC_BYTES, extratags=tags,
     )  # fmt: skip
     return None

@@ -1,0 +1,1 @@
+"""Benchmarks. See docs/figures.md for what each one measures."""

@@ -1,0 +1,57 @@
+"""Inputs and timing that the benchmarks share."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy import ndimage
+from skimage import data
+
+from tests.scenes import motion, moved, other_sensor, texture
+
+
+def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The least time of a few calls, after one that compiles and fills the caches."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@cache
+def photograph(side: int) -> np.ndarray:
+    """scikit-image's camera man, as float32 from 0 to 1."""
+    return ndimage.zoom(data.camera() / np.float32(255), side / 512, order=1)
+
+
+@cache
+def head(side: int) -> np.ndarray:
+    """A textured ellipsoid in an empty cube: most samples fall in one bin, as in a medical scan."""
+    z, y, x = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j, -1 : 1 : side * 1j]
+    inside = (x / 0.6) ** 2 + (y / 0.75) ** 2 + (z / 0.55) ** 2 < 1
+    return ndimage.zoom(texture((64, 64, 64)) + 0.2, side / 64, order=1) * inside
+
+
+def turned_pair(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The image, another sensor's view of it after a large motion, and that motion."""
+    truth = motion(image.shape, 110 if image.ndim == 2 else (70, -40, 90), 0.03 * len(image))
+    return image, moved(other_sensor(image) * (image > 0), truth, order=1), truth
+
+
+def population(shape: tuple[int, ...], count: int) -> np.ndarray:
+    """Small rigid motions, which keep nearly all samples inside."""
+    random, ndim = np.random.default_rng(0), len(shape)
+    turns, shifts = (
+        random.uniform(-11, 11, (count, 3)),
+        random.uniform(-0.03, 0.03, (count, ndim)) * shape[0],
+    )
+    return np.array(
+        [
+            motion(shape, turn if ndim == 3 else turn[0], shift)
+            for turn, shift in zip(turns, shifts, strict=True)
+        ]
+    )
