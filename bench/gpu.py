@@ -26,6 +26,7 @@ Baselines = dict[str, Callable[[np.ndarray, np.ndarray], baselines.Score]]
 PARITY = [
     "tests/backends/test_parity.py",
     "tests/test_scorer.py",
+    "tests/test_metrics.py",
     "tests/backends/test_selection.py::test_a_whole_registration_runs_on_every_backend",
 ]
 AGREEMENT = 0.005  # relative, between any two ways of computing a score
@@ -55,6 +56,9 @@ def throughput(sizes: Sizes, rivals: Baselines) -> Iterator[Row]:
         ("mi, 8 candidates", plane, "mi", 8, {}),
         ("mi, empty background", plane * (plane > 0.8), "mi", many, {}),
         ("renyi", plane, "renyi", many, {}),
+        ("mi, partial volume", plane, "mi:interpolation=partial-volume", many, {}),
+        ("gmi", plane, "gmi", many, {}),
+        ("rmi", plane, "rmi", max(many // 8, 1), {}),
         ("orientation", plane, "orientation", many, {}),
         ("mi, volume", volume, "mi", max(many // 8, 1), {}),
     ]

@@ -19,8 +19,34 @@ def other_sensor(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.clip(filters.gaussian(folded, 1) * light + random.normal(0.05, 0.03, folded.shape), 0, 1)
 
 
+def phantom() -> dict[str, np.ndarray]:
+    """A made-up slice of a head, in three contrasts that order its tissues differently."""
+    random, (y, x) = np.random.default_rng(1), np.mgrid[-1:1:868j, -1:1:724j]
+    folds, wobble = (filters.gaussian(random.normal(size=x.shape), sigma) for sigma in (13, 50))
+    radius = np.hypot(x / (0.8 + 0.07 * y), y / 0.88) + 0.015 * wobble / wobble.std()
+    depth = (0.84 - radius) * 7 + folds / folds.std()
+    brain = np.digitize(depth, [-0.7, 0.6]) + 3  # fluid, grey matter, white matter
+    brain[np.hypot((np.abs(x) - 0.1 - 0.8 * y * y) / 0.06, (y + 0.03) / 0.3) < 1] = 3
+    tissue = np.select([radius > 1, radius > 0.93, radius > 0.86], [0, 1, 2], brain)
+    contrasts = {
+        "t1": (0, 220, 25, 45, 125, 185),
+        "t2": (0, 110, 15, 240, 130, 85),
+        "pd": (0, 190, 20, 225, 205, 165),
+    }
+    slices = {
+        name: transform.downscale_local_mean(np.array(levels)[tissue], 4)
+        for name, levels in contrasts.items()
+    }
+    return {
+        name: np.abs(image + random.normal(0, 3, image.shape)).astype(np.uint8)
+        for name, image in slices.items()
+    }
+
+
 def main() -> None:
-    """Write `fixed.jpg` and `moving.jpg`, 125 degrees apart, and the README's picture of them."""
+    """Write the examples, and the README's picture."""
+    for name, image in phantom().items():
+        Image.fromarray(image).save(HERE / f"phantom-{name}.png")
     photo = data.astronaut()
     Image.fromarray(photo[:384, 40:424]).save(HERE / "fixed.jpg", quality=90)
     turned = transform.rotate(other_sensor(photo, np.random.default_rng(0)), 125, center=(245, 205), order=3)

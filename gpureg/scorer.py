@@ -20,7 +20,7 @@ from gpureg.methods import method
 from gpureg.metrics import METRICS
 from gpureg.metrics.comparison import Comparison, features
 from gpureg.metrics.protocol import Metric
-from gpureg.metrics.sampling import PixelSampling
+from gpureg.metrics.sampling import SAMPLINGS, AllPixels, RandomPixels, Sampling
 from gpureg.settings import require_integer
 
 _MOST_PIXELS = 2**31 - 2**24  # the kernels index with 32 bits
@@ -41,6 +41,7 @@ class Scorer:
         samples: How many fixed pixels to draw at random, once. None takes them all.
         fixed_mask: Non-zero on the fixed pixels to use.
         moving_mask: Non-zero on the moving pixels to use.
+        sampling: Instead of `samples`: `all`, `grid`, `random` or `fresh`, with any settings.
         channel: The index or name of the channel to use, in images that have several.
         backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
         seed: Of the random samples.
@@ -62,11 +63,15 @@ class Scorer:
         *,
         fixed_mask: ImageLike | None = None,
         moving_mask: ImageLike | None = None,
+        sampling: str | Sampling | None = None,
         channel: int | str | None = None,
         seed: int = 0,
     ) -> None:
         self.metric = _with_bins(method("metric", metric, METRICS, Metric), bins)
-        require_integer("samples", 1 if samples is None else samples, 1)
+        if samples is not None and sampling is not None:
+            raise InputError("give either samples or sampling, not both")
+        default = AllPixels() if samples is None else RandomPixels(count=samples)
+        points = method("sampling", sampling or default, SAMPLINGS, Sampling)
         require_integer("seed", seed, 0)
         world = share_world(as_image(fixed, "the fixed image"), as_image(moving, "the moving image"))
         masks = as_mask(fixed_mask, "the fixed mask"), as_mask(moving_mask, "the moving mask")
@@ -74,7 +79,7 @@ class Scorer:
         self.backend, self._side = get_backend(backend), world.fixed.ndim + 1
         with self.backend.active():
             first, second = (features(self.metric, whole_field(grey, self.backend)) for grey in greys)
-            self._comparison = Comparison(self.metric, first, second, PixelSampling(samples, seed))
+            self._comparison = Comparison(self.metric, first, second, points, seed)
 
     def score(self, matrices: ArrayLike) -> Floats:
         """Score (..., 3, 3) or (..., 4, 4) matrices from fixed to moving, in the images' world.

@@ -1,38 +1,66 @@
-// Joint histograms of a population, reduced to sums. Follows sampling.cuh; the host defines NUDGE.
+// Joint histograms of a population, reduced to sums. Follows sampling.cuh.
+// The host defines NUDGE and INTERPOLATION.
 // Counts are integers and floats are added in a fixed order, so the result has the same bits
 // however the samples are split.
 
+enum { NEAREST, LINEAR, PARTIAL_VOLUME };
 constexpr int SUMS = 5;  // samples; c log c of the joint and of both marginals; the Renyi sum
 constexpr int MAX_BINS = 256;
 
 extern __shared__ unsigned dynamic_shared[];
 
-// Adds this block's share of the samples to a histogram.
+__device__ inline int bin_of(float value, int bins) {
+  return (int)fminf(value * bins + NUDGE * bins, bins - 1.0f);
+}
+
+// Adds to a histogram. An even background sends most samples to one bin, so a run goes in at once.
+struct Tally {
+  unsigned* joint;
+  int bin;
+  unsigned run;
+
+  __device__ void flush() {
+    if (run) atomicAdd(&joint[bin], run);
+    run = 0;
+  }
+  __device__ void add(int to, unsigned weight) {
+    if (to != bin) flush();
+    bin = to;
+    run += weight;
+  }
+};
+
+// Counts this block's share of the samples. With partial volumes, a sample's weights add to `unit`.
 __device__ inline void count(const Candidate& candidate, const float* __restrict__ points,
                              const float* __restrict__ fixed, const float* __restrict__ moving,
-                             int channels, int samples, int bins, unsigned* joint) {
+                             int channels, int samples, int bins, float unit, unsigned* joint) {
   points += (long long)candidate.pair * DIM * samples;
   fixed += (long long)candidate.pair * channels * samples;
   moving += (long long)candidate.pair * channels * candidate.pixels();
-  const float scale = bins, nudge = NUDGE * scale, top = scale - 1.0f;
-  // An even background sends most samples to one bin, so each thread adds a run of them at once.
-  int run_bin = 0;
-  unsigned run_length = 0;
+  Tally tally{joint, 0, 0};
   for (int i = blockIdx.y * THREADS + threadIdx.x; i < samples; i += gridDim.y * THREADS) {
     Cell cell;
-    if (!candidate.locate(points, samples, i, cell)) continue;
-    const float a = fixed[i] * scale + nudge;
-    const float b = interpolate<DIM>(moving, cell, cell.first) * scale + nudge;
-    if (!(a >= 0.0f && b >= 0.0f)) continue;
-    const int bin = (int)fminf(a, top) * bins + (int)fminf(b, top);
-    if (bin != run_bin) {
-      if (run_length) atomicAdd(&joint[run_bin], run_length);
-      run_bin = bin;
-      run_length = 0;
+    if (!candidate.locate<INTERPOLATION == NEAREST>(points, samples, i, cell)) continue;
+    const float a = fixed[i], b = interpolate<INTERPOLATION == NEAREST ? 0 : DIM>(moving, cell, cell.first);
+    if (isnan(a + b)) continue;
+    const int row = bin_of(a, bins) * bins;
+    if constexpr (INTERPOLATION == PARTIAL_VOLUME) {
+#pragma unroll
+      for (int corner = 0; corner < 1 << DIM; ++corner) {
+        float weight = unit;
+        int at = cell.first;
+#pragma unroll
+        for (int k = 0; k < DIM; ++k) {
+          weight *= corner >> k & 1 ? cell.fraction[k] : 1.0f - cell.fraction[k];
+          at += corner >> k & 1 ? cell.step[k] : 0;
+        }
+        tally.add(row + bin_of(moving[at], bins), (unsigned)(weight + 0.5f));
+      }
+    } else {
+      tally.add(row + bin_of(b, bins), 1);
     }
-    ++run_length;
   }
-  if (run_length) atomicAdd(&joint[run_bin], run_length);
+  tally.flush();
 }
 
 __device__ inline double c_log_c(unsigned c) { return c > 1 ? c * log((double)c) : 0.0; }
@@ -88,11 +116,11 @@ __device__ inline void clear_shared(int cells) {
 // One block a candidate: warp, count in shared memory, and reduce.
 extern "C" __global__ void __launch_bounds__(THREADS)
 histogram_sums(const float* candidates, const float* points, const float* fixed, const float* moving,
-               int channels, int samples, int width, int height, int depth, int bins, double alpha,
-               double* sums) {
+               int channels, int samples, int width, int height, int depth, int bins, float unit,
+               double alpha, double* sums) {
   const Candidate candidate(candidates + blockIdx.x * CANDIDATE_WORDS, width, height, depth);
   clear_shared(bins * bins);
-  count(candidate, points, fixed, moving, channels, samples, bins, dynamic_shared);
+  count(candidate, points, fixed, moving, channels, samples, bins, unit, dynamic_shared);
   __syncthreads();
   reduce(dynamic_shared, bins, alpha, sums + blockIdx.x * SUMS);
 }
@@ -101,13 +129,13 @@ histogram_sums(const float* candidates, const float* points, const float* fixed,
 // candidate add to its zeroed histogram in global memory.
 extern "C" __global__ void __launch_bounds__(THREADS)
 histogram_count(const float* candidates, const float* points, const float* fixed, const float* moving,
-                int channels, int samples, int width, int height, int depth, int bins, int in_shared,
-                unsigned* joints) {
+                int channels, int samples, int width, int height, int depth, int bins, float unit,
+                int in_shared, unsigned* joints) {
   const Candidate candidate(candidates + blockIdx.x * CANDIDATE_WORDS, width, height, depth);
   unsigned* joint = joints + (long long)blockIdx.x * bins * bins;
-  if (!in_shared) return count(candidate, points, fixed, moving, channels, samples, bins, joint);
+  if (!in_shared) return count(candidate, points, fixed, moving, channels, samples, bins, unit, joint);
   clear_shared(bins * bins);
-  count(candidate, points, fixed, moving, channels, samples, bins, dynamic_shared);
+  count(candidate, points, fixed, moving, channels, samples, bins, unit, dynamic_shared);
   __syncthreads();
   for (int i = threadIdx.x; i < bins * bins; i += THREADS)
     if (dynamic_shared[i]) atomicAdd(&joint[i], dynamic_shared[i]);

@@ -4,13 +4,10 @@
 constexpr int SIDE = 1 + 2 * CHANNELS;
 constexpr int TERMS = SIDE * (SIDE + 1) / 2;  // the lower triangle, row by row
 
-// gridDim.y blocks a candidate, each writing its own row of `sums`. The host adds those rows, so
-// no float is added atomically and the order is fixed.
 extern "C" __global__ void __launch_bounds__(THREADS)
 moments(const float* __restrict__ candidates, const float* __restrict__ points,
         const float* __restrict__ fixed, const float* __restrict__ moving, int samples, int width,
         int height, int depth, double* sums) {
-  __shared__ float parts[TERMS][THREADS + 1];  // padded against bank conflicts
   const Candidate candidate(candidates + blockIdx.x * CANDIDATE_WORDS, width, height, depth);
   points += (long long)candidate.pair * DIM * samples;
   fixed += (long long)candidate.pair * CHANNELS * samples;
@@ -32,12 +29,5 @@ moments(const float* __restrict__ candidates, const float* __restrict__ points,
       for (int column = 0; column <= row; ++column)
         own[row * (row + 1) / 2 + column] += values[row] * values[column];
   }
-#pragma unroll
-  for (int term = 0; term < TERMS; ++term) parts[term][threadIdx.x] = own[term];
-  __syncthreads();
-  for (int term = threadIdx.x; term < TERMS; term += THREADS) {
-    double total = 0;
-    for (int i = 0; i < THREADS; ++i) total += parts[term][i];
-    sums[((long long)blockIdx.x * gridDim.y + blockIdx.y) * TERMS + term] = total;
-  }
+  write_totals(own, sums);
 }

@@ -1,7 +1,7 @@
 // Warping sample points into a moving image. The host defines DIM and THREADS.
 // NaN marks a missing value. Axes are in the order x, y[, z].
 
-// A candidate's matrix row by row, then the bits of the index of its image pair.
+// The bits of the index of a candidate's image pair, then its matrix row by row.
 constexpr int CANDIDATE_WORDS = (DIM + 1) * (DIM + 1) + 1;
 
 struct Cell {
@@ -16,9 +16,9 @@ struct Candidate {
   bool affine;
 
   __device__ Candidate(const float* __restrict__ words, int width, int height, int depth)
-      : pair(__float_as_int(words[CANDIDATE_WORDS - 1])), size{width, height, depth}, affine(true) {
+      : pair(__float_as_int(words[0])), size{width, height, depth}, affine(true) {
 #pragma unroll
-    for (int i = 0; i < CANDIDATE_WORDS - 1; ++i) matrix[i / (DIM + 1)][i % (DIM + 1)] = words[i];
+    for (int i = 0; i < CANDIDATE_WORDS - 1; ++i) matrix[i / (DIM + 1)][i % (DIM + 1)] = words[1 + i];
 #pragma unroll
     for (int k = 0; k <= DIM; ++k) affine &= matrix[DIM][k] == (k == DIM ? 1.0f : 0.0f);
   }
@@ -33,6 +33,8 @@ struct Candidate {
   }
 
   // Finds where sample i of the (DIM, samples) points lands; false if that is outside.
+  // With SNAP it moves to the nearest pixel.
+  template <bool SNAP = false>
   __device__ bool locate(const float* __restrict__ points, int samples, int i, Cell& cell) const {
     float point[DIM], at[DIM];
 #pragma unroll
@@ -51,6 +53,7 @@ struct Candidate {
     cell.first = 0;
 #pragma unroll
     for (int k = 0, stride = 1; k < DIM; stride *= size[k++]) {
+      if (SNAP) at[k] = floorf(at[k] + 0.5f);
       const float whole = floorf(at[k]);
       cell.fraction[k] = at[k] - whole;
       cell.step[k] = cell.fraction[k] > 0.0f ? stride : 0;
@@ -69,5 +72,20 @@ __device__ inline float interpolate(const float* __restrict__ image, const Cell&
     const float near = interpolate<AXES - 1>(image, cell, first);
     const float far = interpolate<AXES - 1>(image, cell, first + cell.step[AXES - 1]);
     return near + cell.fraction[AXES - 1] * (far - near);
+  }
+}
+
+// Adds each thread's terms over the block, in a fixed order, into the block's own row of `sums`.
+// There are gridDim.y rows a candidate. The host adds those, so no float is added atomically.
+template <int TERMS>
+__device__ inline void write_totals(const float (&own)[TERMS], double* sums) {
+  __shared__ float parts[TERMS][THREADS + 1];  // padded against bank conflicts
+#pragma unroll
+  for (int term = 0; term < TERMS; ++term) parts[term][threadIdx.x] = own[term];
+  __syncthreads();
+  for (int term = threadIdx.x; term < TERMS; term += THREADS) {
+    double total = 0;
+    for (int i = 0; i < THREADS; ++i) total += parts[term][i];
+    sums[((long long)blockIdx.x * gridDim.y + blockIdx.y) * TERMS + term] = total;
   }
 }

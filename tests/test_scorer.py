@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage, stats
 
 import gpureg
+from gpureg.metrics import METRICS
 from tests.scenes import mapped, motion, other_sensor, pixel_points, texture
 
 SHAPES = pytest.mark.parametrize("shape", [(50, 60), (14, 16, 18)], ids=["2D", "3D"])
@@ -39,6 +40,7 @@ OF_HISTOGRAMS = {
     "mi": lambda joint: stats.entropy(joint.ravel(), np.outer(joint.sum(1), joint.sum(0)).ravel()),
     "nmi": nmi,
     "renyi:alpha=0.5": lambda joint: -2 * np.log(power_sum(joint, 0.5)),
+    "tsallis:alpha=0.5": lambda joint: -2 * (power_sum(joint, 0.5) - 1),
     "renyi:alpha=2": lambda joint: np.log(power_sum(joint, 2)),
 }
 OF_VALUES = {"ncc": lambda a, b: stats.pearsonr(a, b)[0], "msd": lambda a, b: -np.mean((a - b) ** 2)}
@@ -107,7 +109,7 @@ def test_masks_leave_points_out(backend):
     )
 
 
-@pytest.mark.parametrize("metric", ["mi", "nmi", "ncc", "msd", "orientation"])
+@pytest.mark.parametrize("metric", METRICS)
 def test_no_overlap_scores_minus_infinity(backend, metric):
     matrices = [
         motion((50, 60), shift=500),

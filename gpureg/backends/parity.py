@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpureg.arrays import Pixels
-from gpureg.backends.protocol import Backend, Window
+from gpureg.backends.protocol import Backend, Binning, Window
 from gpureg.backends.reference import NumpyBackend
 from gpureg.errors import BackendError
 from gpureg.geometry.models import MODELS
@@ -34,6 +34,6 @@ def _exercise(backend: Backend) -> dict[str, Pixels]:
         "warping": backend.warp(image[..., None], matrices, image.shape, 1, np.zeros(1, np.float32), np.nan),
         "FFT": backend.fft.rfftn(image - 0.5, image.shape, (0, 1)),
     }
-    sums = backend.histogram_sums(pairs, matrices, which, 8, 1.5)
+    sums = backend.histogram_sums(pairs, matrices, which, Binning(8, 1.5))
     results = {operation: backend.download(values) for operation, values in images.items()}
     return results | {"histogram": np.array(sums), "moments": backend.moments(pairs, matrices, which)}

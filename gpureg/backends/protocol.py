@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from math import log
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+NEAREST, LINEAR, PARTIAL_VOLUME = range(3)
 
 BIN_NUDGE = 2.0**-22
 """Added to a value before binning, so that float32 rounding cannot drop it below a bin's edge."""
@@ -31,6 +34,18 @@ class Pairs:
     shape: Shape
 
 
+class Binning(NamedTuple):
+    """How a joint histogram is filled and reduced."""
+
+    bins: int
+    alpha: float = 1.0
+    interpolation: int = LINEAR
+
+    def unit(self, samples: int) -> int:
+        """What one sample adds. Partial volumes are fixed-point, since only integers add exactly."""
+        return 1 << min(16, 31 - samples.bit_length()) if self.interpolation == PARTIAL_VOLUME else 1
+
+
 class HistogramSums(NamedTuple):
     """Each candidate's joint histogram of counts c, reduced. Every field has shape (candidates,)."""
 
@@ -39,6 +54,14 @@ class HistogramSums(NamedTuple):
     fixed: Floats  #: the same over the fixed image's marginal
     moving: Floats  #: the same over the moving image's marginal
     power: Floats  #: sum of c ((p/q)**(alpha-1) - 1), q the product of the marginals
+
+    @classmethod
+    def of(cls, rows: Floats, unit: int) -> "HistogramSums":
+        """From a kernel's (candidates, 5) rows, in which a sample counts `unit`."""
+        if unit > 1:
+            rows = rows / unit
+            rows[:, 1:4] -= rows[:, :1] * log(unit)
+        return cls(*rows.T)
 
 
 class Window(NamedTuple):
@@ -55,6 +78,7 @@ class Backend(Protocol):
     name: str
     hardware: str
     """What it runs on, in a few words."""
+    on_gpu: bool
     xp: Any
     """NumPy or CuPy, for elementwise work on device arrays."""
     fft: Any
@@ -99,13 +123,20 @@ class Backend(Protocol):
         """Prepare samples and (pairs, channels, *shape) moving images for scoring."""
 
     def histogram_sums(
-        self, pairs: Pairs, matrices: Floats, which: Integers, bins: int, alpha: float
+        self, pairs: Pairs, matrices: Floats, which: Integers, binning: Binning
     ) -> HistogramSums:
         """Warp pair `which[i]` by `matrices[i]`, bin its first channel over [0, 1], and reduce.
 
-        Interpolation is linear. A sample is left out if it falls outside the moving image, or if
-        any pixel that has weight in it is missing.
+        A sample is left out if it falls outside the moving image, or if any pixel that has weight in
+        it is missing.
         """
 
     def moments(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
-        """Warp likewise, and sum the outer product of (1, fixed channels, moving channels)."""
+        """Warp linearly, and sum the outer product of (1, fixed channels, moving channels)."""
+
+    def gradient_sums(self, pairs: Pairs, matrices: Floats, which: Integers, pullbacks: Floats) -> Floats:
+        """Sum the squared cosine between two gradients times the shorter one's length.
+
+        The gradients are the channels after the first, and the moving one is multiplied by the
+        candidate's (d, d) pullback.
+        """

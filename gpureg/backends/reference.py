@@ -10,7 +10,18 @@ import scipy.fft
 from scipy.special import xlogy
 
 from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape
-from gpureg.backends.protocol import BIN_NUDGE, HistogramSums, Pairs, R, T, Window
+from gpureg.backends.protocol import (
+    BIN_NUDGE,
+    LINEAR,
+    NEAREST,
+    PARTIAL_VOLUME,
+    Binning,
+    HistogramSums,
+    Pairs,
+    R,
+    T,
+    Window,
+)
 from gpureg.geometry.matrices import project
 
 _BLOCK = 2**18  # pixels handled at once, which bounds the float64 temporaries
@@ -21,6 +32,7 @@ class NumpyBackend:
 
     name = "numpy"
     hardware = "NumPy, one thread"
+    on_gpu = False
     xp: Any = np
     fft: Any = scipy.fft
     batch_bytes = 2**20  # stays in a core's cache
@@ -72,21 +84,45 @@ class NumpyBackend:
         return Pairs(points, fixed, np.moveaxis(moving, 1, -1), moving.shape[2:])
 
     def histogram_sums(
-        self, pairs: Pairs, matrices: Floats, which: Integers, bins: int, alpha: float
+        self, pairs: Pairs, matrices: Floats, which: Integers, binning: Binning
     ) -> HistogramSums:
-        rows = []
-        for samples in _overlaps(pairs, matrices, which):
-            fixed, moving = (np.minimum((v[:, 0] + BIN_NUDGE) * bins, bins - 1).astype(int) for v in samples)
-            joint = np.bincount(fixed * bins + moving, minlength=bins * bins).reshape(bins, bins)
+        bins, alpha, interpolation = binning
+        unit, rows = binning.unit(pairs.fixed.shape[-1]), []
+
+        def binned(values: Floats) -> Integers:
+            return np.minimum((values[:, 0] + BIN_NUDGE) * bins, bins - 1).astype(int)
+
+        for pair, (at, fixed, moving) in zip(
+            which, _overlaps(pairs, matrices, which, interpolation), strict=True
+        ):
+            spread = (
+                _taps(pairs.moving[pair], at, 1)
+                if interpolation == PARTIAL_VOLUME
+                else [(np.ones((len(fixed), 1)), moving)]
+            )
+            joint = np.zeros((bins, bins))
+            for weight, values in spread:
+                cells = binned(fixed) * bins + binned(np.nan_to_num(values))
+                joint += np.bincount(cells, np.floor(weight[:, 0] * unit + 0.5), bins * bins).reshape(
+                    bins, bins
+                )
             across, down, seen = joint.sum(axis=1), joint.sum(axis=0), joint > 0
-            ratio = joint[seen] * len(fixed) / np.outer(across, down)[seen]
+            ratio = joint[seen] * joint.sum() / np.outer(across, down)[seen]
             power = joint[seen] @ np.expm1((alpha - 1) * np.log(ratio))
-            rows.append([len(fixed), *(xlogy(c, c).sum() for c in (joint, across, down)), power])
-        return HistogramSums(*np.array(rows).T)
+            rows.append([joint.sum(), *(xlogy(c, c).sum() for c in (joint, across, down)), power])
+        return HistogramSums.of(np.array(rows), unit)
 
     def moments(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
-        tables = (np.column_stack([np.ones(len(f)), f, m]) for f, m in _overlaps(pairs, matrices, which))
+        tables = (np.column_stack([np.ones(len(f)), f, m]) for _, f, m in _overlaps(pairs, matrices, which))
         return np.array([np.einsum("ni,nj->ij", table, table) for table in tables])
+
+    def gradient_sums(self, pairs: Pairs, matrices: Floats, which: Integers, pullbacks: Floats) -> Floats:
+        sums = []
+        for pullback, (_, fixed, moving) in zip(pullbacks, _overlaps(pairs, matrices, which), strict=True):
+            a, b = fixed[:, 1:], moving[:, 1:] @ pullback.T
+            aa, bb, ab = (a * a).sum(axis=1), (b * b).sum(axis=1), (a * b).sum(axis=1)
+            sums.append((ab * ab / (aa * bb + 1e-30) * np.sqrt(np.minimum(aa, bb))).sum())
+        return np.array(sums)
 
 
 def _positions(matrix: Floats, points: Floats) -> Floats:
@@ -95,16 +131,19 @@ def _positions(matrix: Floats, points: Floats) -> Floats:
         return project(matrix, points).T[::-1]
 
 
-def _overlaps(pairs: Pairs, matrices: Floats, which: Integers) -> Iterator[tuple[Floats, Floats]]:
-    """For each candidate, the (n, channels) fixed and moving values of the samples that count."""
+def _overlaps(
+    pairs: Pairs, matrices: Floats, which: Integers, interpolation: int = LINEAR
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """For each candidate, where the samples that count land, and their values in both images."""
     last = np.array(pairs.shape)[:, None] - 1
     for matrix, pair in zip(matrices.astype(np.float32), which, strict=True):
         at = _positions(matrix, pairs.points[pair].T).astype(float)
         inside = ((at >= 0) & (at <= last)).all(axis=0)
+        at = np.floor(at[:, inside] + 0.5) if interpolation == NEAREST else at[:, inside]
         fixed = pairs.fixed[pair].T[inside].astype(float)
-        moving = _interpolate(pairs.moving[pair], at[:, inside], 1, np.nan, skip_weightless=True)
+        moving = np.sum([np.where(w == 0, 0, w * v) for w, v in _taps(pairs.moving[pair], at, 1)], axis=0)
         present = ~np.isnan(fixed[:, 0] + moving[:, 0])
-        yield fixed[present], moving[present]
+        yield at[:, present], fixed[present], moving[present]
 
 
 def _resample(pixels: Pixels, at: Floats, order: int, fill: Pixels, nodata: float) -> Pixels:
@@ -112,7 +151,9 @@ def _resample(pixels: Pixels, at: Floats, order: int, fill: Pixels, nodata: floa
     at = np.where(inside, at, 0)
     values = pixels[tuple(np.floor(at + 0.5).astype(int))]
     if order:
-        smooth = _interpolate(pixels, at, order, nodata, skip_weightless=False)
+        smooth = np.zeros(values.shape)
+        for weight, tap in _taps(pixels, at, order):
+            smooth += weight * np.where((tap == nodata) | np.isinf(tap), np.nan, tap)
         usable = np.isfinite(smooth)
         if pixels.dtype.kind != "f":
             smooth = np.clip(np.rint(smooth), *representable(pixels.dtype))
@@ -120,17 +161,14 @@ def _resample(pixels: Pixels, at: Floats, order: int, fill: Pixels, nodata: floa
     return np.where(inside[:, None], values, fill)
 
 
-def _interpolate(pixels: Pixels, at: Floats, order: int, nodata: float, *, skip_weightless: bool) -> Floats:
+def _taps(pixels: Pixels, at: Floats, order: int) -> Iterator[tuple[Floats, Floats]]:
+    """The (n, 1) weights and (n, channels) values of each neighbour in turn."""
     cell = np.floor(at).astype(int)
     t, last = at - cell, np.array(pixels.shape[:-1])[:, None] - 1
     taps = {0: 1 - t, 1: t} if order == 1 else {k: _catmull_rom(np.abs(t - k)) for k in range(-1, 3)}
-    total = np.zeros((at.shape[1], pixels.shape[-1]))
     for corner in product(taps, repeat=len(at)):
         weight = np.prod([taps[k][axis] for axis, k in enumerate(corner)], axis=0)[:, None]
-        value = pixels[tuple(np.clip(cell + np.array(corner)[:, None], 0, last))].astype(float)
-        value[(value == nodata) | np.isinf(value)] = np.nan
-        total += np.where(weight == 0, 0, weight * value) if skip_weightless else weight * value
-    return total
+        yield weight, pixels[tuple(np.clip(cell + np.array(corner)[:, None], 0, last))].astype(float)
 
 
 def _catmull_rom(d: Floats) -> Floats:

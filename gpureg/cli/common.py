@@ -13,12 +13,17 @@ Model = Annotated[
 ]
 Metric = Annotated[str, Option(help="A metric, with any settings: mi, or renyi:alpha=1.3,bins=64.")]
 Optimizer = Annotated[str, Option(help="An optimizer, with any settings: session-hs:population=100.")]
+Surrogate = Annotated[str | None, Option(help="A model that predicts half of the optimizer's scores: svr.")]
+Sampling = Annotated[
+    str | None, Option(help="all, grid, random or fresh, with any settings: fresh:share=0.05.")
+]
 Channel = Annotated[str | None, Option(help="The channel to match on, by name or by index from 0.")]
 Axes = Annotated[
     str | None, Option(help="How to take an array that does not say: yx, yxc, cyx, zyx, zyxc, czyx or zcyx.")
 ]
 Fill = Annotated[float | None, Option(help="The value outside the image. [default: no-data or background]")]
 Backend = Annotated[str, Option(help="auto, cuda, cuda:N, cpu or numpy.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread the work over.")]
 Seed = Annotated[int, Option(help="Of every random choice.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

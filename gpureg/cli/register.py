@@ -17,6 +17,8 @@ def register(
     report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
     metric: common.Metric = "auto",
     optimizer: common.Optimizer = "auto",
+    surrogate: common.Surrogate = None,
+    sampling: common.Sampling = None,
     initial: Annotated[Path | None, Option(help="A transform.json or ITK .tfm to start from.")] = None,
     max_shift: Annotated[
         float | None, Option(help="Limit the shift from the start, in the images' unit.")
@@ -49,6 +51,8 @@ def register(
         transform,
         metric=metric,
         optimizer=optimizer,
+        surrogate=surrogate,
+        sampling=sampling,
         initial=initial,
         limits=gpureg.Limits(shift=max_shift, angle=max_angle, scale=max_scale),
         fixed_mask=fixed_mask,

@@ -15,6 +15,7 @@ from gpureg.io.images import reading
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50  # how far down the header may stand
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "sd", "min", "max")  # last rows
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
@@ -171,6 +172,8 @@ def _table(
     path: Path, header: list[str], rows: list[tuple[int, list[str]]], columns: dict[str, int], separator: str
 ) -> Table:
     rows = [(line, cells) for line, cells in rows if cells != header]  # pasted tables repeat it
+    while rows and rows[-1][1][0].lower().rstrip(":") in _SUMMARIES:
+        rows.pop()
     if not rows:
         raise InputError(f"{path} has no rows under its header")
     if long := [line for line, cells in rows if len(cells) > len(header)]:

@@ -1,27 +1,30 @@
 """Image pairs, prepared once for a metric and then scored again and again."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpureg.arrays import Floats, Integers
 from gpureg.imaging.field import Field
 from gpureg.metrics.protocol import Metric, Population, Scores
-from gpureg.metrics.sampling import Sampling
+from gpureg.metrics.sampling import FreshPixels, Samples, Sampling
 
-_LAUNCH = 2**16  # candidates; bounds the memory of their matrices and sums
+_LAUNCH_SUMS = 2**22  # bounds the memory of the matrices and sums of one launch
 
 
 class Comparison:
     """Each image of `fixed` against the image of `moving` with the same index.
 
-    The fields hold `metric`'s features: see `features`.
+    The fields hold `metric`'s features: see `features`. If `noisy`, each call scores on new samples.
     """
 
-    def __init__(self, metric: Metric, fixed: Field, moving: Field, sampling: Sampling) -> None:
-        backend = fixed.backend
-        points, values = sampling.take(fixed)
-        points = backend.xp.broadcast_to(points, (len(values), *points.shape))
-        self.metric, self.backend = metric, backend
-        self.pairs = backend.pair(points, values, moving.values)
+    def __init__(
+        self, metric: Metric, fixed: Field, moving: Field, sampling: Sampling, seed: int = 0
+    ) -> None:
+        self.metric, self.backend, self._draws = metric, fixed.backend, sampling.draws(fixed, seed)
+        self.noisy = isinstance(sampling, FreshPixels)
+        self.pairs = self.backend.pair(*self._draw(), moving.values)
+        self._batch = max(_LAUNCH_SUMS // (2 * fixed.values.shape[1] + 6) ** 2, 1)
         self._from_fixed, self._to_moving = fixed.to_world, moving.to_pixels
         self._centre = fixed.grid.centre + fixed.offsets.mean(axis=0)
         self._windows = fixed.window, moving.window
@@ -34,11 +37,18 @@ class Comparison:
     def score(self, matrices: Floats, which: Integers | None = None) -> Scores:
         """Score (n, d+1, d+1) world matrices, each on pair `which`. With no overlap: -inf."""
         which = np.zeros(len(matrices), int) if which is None else which
+        if self.noisy:
+            points, fixed = self._draw()
+            self.pairs = replace(self.pairs, points=points, fixed=fixed)
         values, samples = np.empty((2, len(matrices)))
-        for start in range(0, len(matrices), _LAUNCH):
-            part = slice(start, start + _LAUNCH)
+        for start in range(0, len(matrices), self._batch):
+            part = slice(start, start + self._batch)
             values[part], samples[part] = self._launch(matrices[part], which[part])
         return Scores(np.where((samples > 0) & ~np.isnan(values), values, -np.inf), samples)
+
+    def _draw(self) -> Samples:
+        (points, values), xp = next(self._draws), self.backend.xp
+        return xp.stack([points] * len(values)), xp.ascontiguousarray(values)
 
     def _launch(self, matrices: Floats, which: Integers) -> Scores:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

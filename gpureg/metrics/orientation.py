@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from gpureg.arrays import DeviceArray, Floats
-from gpureg.geometry.matrices import jacobian, stretches
+from gpureg.geometry.matrices import stretches
 from gpureg.imaging.field import Field, mix
 from gpureg.metrics.protocol import Population, Scores
 from gpureg.settings import require_number
@@ -49,7 +49,7 @@ class Orientation:
         sums = population.moments()
         channels = sums.shape[-1] // 2
         fixed, moving = slice(1, 1 + channels), slice(1 + channels, None)
-        steering = self.steering(jacobian(population.matrices, population.centre))
+        steering = self.steering(population.linear)
         agreement = np.einsum("pij,pij->p", steering, sums[:, moving, fixed])
         energy = np.einsum("pii->p", sums[:, fixed, fixed]) * np.einsum("pii->p", sums[:, moving, moving])
         return Scores(agreement / np.sqrt(energy + 1e-12), sums[:, 0, 0])

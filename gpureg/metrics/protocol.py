@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from gpureg.arrays import DeviceArray, Floats, Integers
-from gpureg.backends.protocol import Backend, HistogramSums, Pairs, Window
+from gpureg.backends.protocol import Backend, Binning, HistogramSums, Pairs, Window
+from gpureg.geometry.matrices import jacobian
 from gpureg.imaging.field import Field
 
 
@@ -37,9 +38,20 @@ class Population:
     centre: Floats
     windows: tuple[Window, Window]
 
-    def histogram_sums(self, bins: int, alpha: float = 1.0) -> HistogramSums:
+    def histogram_sums(self, binning: Binning) -> HistogramSums:
         """The reduced joint histogram of the first channels."""
-        return self.backend.histogram_sums(self.pairs, self.pixel_matrices, self.which, bins, alpha)
+        return self.backend.histogram_sums(self.pairs, self.pixel_matrices, self.which, binning)
+
+    def gradient_sums(self) -> Floats:
+        """How well the gradients in the channels after the first agree, as in Pluim's gradient MI."""
+        return self.backend.gradient_sums(
+            self.pairs, self.pixel_matrices, self.which, self.linear.swapaxes(1, 2)
+        )
+
+    @property
+    def linear(self) -> Floats:
+        """What each candidate does near the centre."""
+        return jacobian(self.matrices, self.centre)
 
     def moments(self) -> Floats:
         """The summed outer products of (1, fixed channels, moving channels)."""

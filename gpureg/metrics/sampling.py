@@ -1,40 +1,95 @@
 """Where a fixed image is sampled."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray
+from gpureg.arrays import DeviceArray, Integers
 from gpureg.geometry.matrices import carrying
 from gpureg.imaging.field import Field
+from gpureg.settings import require_integer, require_number
+
+Samples = tuple[DeviceArray, DeviceArray]
+"""(d, n) pixel positions, and the (count, channels, n) features there."""
 
 
+@runtime_checkable
 class Sampling(Protocol):
     """A choice of points."""
 
-    def take(self, features: Field) -> tuple[DeviceArray, DeviceArray]:
-        """(d, n) pixel positions, and the (count, channels, n) features there."""
+    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+        """The samples of each generation. The last draw serves all that follow."""
 
 
 @dataclass(frozen=True)
-class PixelSampling:
-    """Pixel centres that are not masked: all of them, or a random subset of `count`."""
+class AllPixels:
+    """Every pixel's centre."""
 
+    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+        if features.has_holes:
+            yield _at(features, _present(features))
+        else:
+            yield _grid_points(features, features.grid.shape), _flat(features)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomPixels:
+    """One random subset of the pixels.
+
+    Attributes:
+        share: How much of the image is taken.
+        count: How many pixels are taken instead, if given.
+    """
+
+    share: float = 0.1
     count: int | None = None
-    seed: int = 0
 
-    def take(self, features: Field) -> tuple[DeviceArray, DeviceArray]:
-        backend, shape = features.backend, features.grid.shape
-        values = features.values.reshape(*features.values.shape[:2], -1)
-        if self.count is None and not features.has_holes:
-            return _grid_points(features, shape), values
-        absent = backend.download(backend.xp.isnan(values[:, 0]))
-        chosen = np.flatnonzero(~absent.all(axis=0))
-        if self.count is not None and self.count < len(chosen):
-            chosen = np.sort(np.random.default_rng(self.seed).choice(chosen, self.count, replace=False))
-        points = np.array(np.unravel_index(chosen, shape)[::-1], np.float32)
-        return backend.upload(points), values[:, :, backend.upload(chosen)]
+    def __post_init__(self) -> None:
+        require_number("share", self.share, 1e-9, 1)
+        require_integer("the count of samples", 1 if self.count is None else self.count, 1)
+
+    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+        yield next(self._subsets(features, seed))
+
+    def _size(self, present: int) -> int:
+        return min(self.count or max(round(self.share * present), 1), present)
+
+    def _subsets(self, features: Field, seed: int) -> Iterator[Samples]:
+        present, random = _present(features), np.random.default_rng(seed)
+        while True:
+            yield _at(
+                features,
+                np.sort(random.choice(present, self._size(len(present)), replace=False, shuffle=False)),
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FreshPixels(RandomPixels):
+    """A new random subset for every generation: the thesis's non-deterministic sampling."""
+
+    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+        return self._subsets(features, seed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridPixels(RandomPixels):
+    """The pixels of a regular grid, with about as many."""
+
+    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+        present, shape = _present(features), features.grid.shape
+        step = (len(present) / self._size(len(present))) ** (1 / len(shape))
+        lines = np.ix_(*(np.arange(min(step, n) / 2, n, step).astype(int) for n in shape))
+        yield _at(features, np.ravel_multi_index(lines, shape).ravel())
+
+
+SAMPLINGS: dict[str, type[Sampling]] = {
+    "all": AllPixels,
+    "grid": GridPixels,
+    "random": RandomPixels,
+    "fresh": FreshPixels,
+}
 
 
 @dataclass(frozen=True)
@@ -48,7 +103,7 @@ class LatticeSampling:
     step: float
     margin: float = 0.0
 
-    def take(self, features: Field) -> tuple[DeviceArray, DeviceArray]:
+    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
         backend, grid = features.backend, features.grid
         span = np.maximum(grid.size - 1 - 2 * np.round(self.margin / grid.spacing), grid.size // 2)
         counts = np.maximum(np.round(span * grid.spacing / self.step), 1)
@@ -62,8 +117,23 @@ class LatticeSampling:
         interleaved = backend.xp.ascontiguousarray(backend.xp.moveaxis(layers, 0, -1))
         values = backend.warp(interleaved, lattice[None], shape, 1, fill, np.nan).reshape(-1, len(layers))
         scale, start = (backend.upload(v.astype(np.float32)[:, None]) for v in (steps, lattice[:-1, -1]))
-        return _grid_points(features, shape) * scale + start, values.T.reshape(*features.values.shape[:2], -1)
+        yield _grid_points(features, shape) * scale + start, values.T.reshape(*features.values.shape[:2], -1)
 
 
 def _grid_points(field: Field, shape: tuple[int, ...]) -> DeviceArray:
     return field.backend.xp.indices(shape, np.float32)[::-1].reshape(len(shape), -1)
+
+
+def _flat(features: Field) -> DeviceArray:
+    return features.values.reshape(*features.values.shape[:2], -1)
+
+
+def _present(features: Field) -> Integers:
+    """The flat indices of the pixels that any image has; pixel 0 if there are none."""
+    absent = features.backend.download(features.backend.xp.isnan(_flat(features)[:, 0])).all(axis=0)
+    return np.zeros(1, int) if absent.all() else np.flatnonzero(~absent)
+
+
+def _at(features: Field, chosen: Integers) -> Samples:
+    points = np.array(np.unravel_index(chosen, features.grid.shape)[::-1], np.float32)
+    return features.backend.upload(points), _flat(features)[:, :, features.backend.upload(chosen)]

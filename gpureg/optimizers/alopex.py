@@ -10,7 +10,7 @@ from gpureg.optimizers.protocol import Problem
 from gpureg.settings import require_number
 
 _RATIO_LIMIT = 2.0  # the thesis's ratio of score differences is unbounded
-_NOISE_FALL = 1e-3  # the last noise as a share of the first
+_NOISE_FALL = 5e-3  # the last noise as a share of the first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,12 +26,12 @@ class AlopexHarmony(Evolution):
         delta: The first noise, as a share of the search range's half-width.
     """
 
-    h_min: float = 0.5
-    h_max: float = 0.99
+    h_min: float = 0.2
+    h_max: float = 0.95
     par_min: float = 0.0
-    par_max: float = 0.5
-    c: float = 0.3
-    delta: float = 0.05
+    par_max: float = 0.3
+    c: float = 0.2
+    delta: float = 0.15
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -63,12 +63,3 @@ def notes(memory: Pool, index: Integers) -> Pool:
     runs, length, size = memory.members.shape
     rows = index + np.arange(0, runs * length, length)[:, None, None]
     return Pool(memory.members.take(rows * size + np.arange(size)), memory.scores.take(rows))
-
-
-def others(index: Integers, length: int, problem: Problem) -> tuple[Integers, Integers]:
-    """Two more indices for each one given, all three distinct."""
-    first = 1 + problem.random.integers(length - 1, *index.shape[1:])
-    second = 1 + problem.random.integers(length - 2, *index.shape[1:])
-    second += second >= first
-    wrapped = np.tile(np.arange(length), 2)
-    return wrapped.take(index + first), wrapped.take(index + second)

@@ -1,4 +1,4 @@
-"""The loop that population methods share: vary, score, select, and the thesis's stopping rule."""
+"""The loop that population methods share: vary, score and select."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpureg.arrays import Flags, Floats, Integers
+from gpureg.arrays import Floats, Integers
 from gpureg.optimizers.protocol import Generations, Method, Problem
 from gpureg.settings import require_integer, require_number
 
@@ -43,8 +43,7 @@ class Evolution(Method):
 
     Attributes:
         population: The members of each run.
-        tolerance: A run stops when its best score is within this of its mean score and the
-            scores' deviation is as small. 0 never stops early.
+        tolerance: Of the stopping rule; see `driver.maximize`. 0 never stops early.
     """
 
     population: int = 50
@@ -69,8 +68,8 @@ class Evolution(Method):
     def generations(self, problem: Problem) -> Generations:
         size, members = problem.size, self.first(problem)
         pool = Pool(members, np.maximum((yield members[..., :size]), WORST))
-        done, spent, since_rescoring = np.zeros(problem.runs, bool), self.population, 0
-        while not (done := done | self._settled(pool.scores)).all():
+        spent, since_rescoring = self.population, 0
+        while True:
             members = self.vary(pool, problem, min(spent / problem.evaluations, 1))
             members[..., :size] = problem.confine(members[..., :size])
             count = members.shape[1]
@@ -78,18 +77,19 @@ class Evolution(Method):
             since_rescoring += count
             rescore = problem.noisy and since_rescoring >= self.population
             asked = np.concatenate([members, pool.members], axis=1) if rescore else members
-            scores = np.maximum((yield _unless(done, asked[..., :size])), WORST)
+            scores = np.maximum((yield asked[..., :size]), WORST)
             if rescore:
-                pool, since_rescoring = (Pool(pool.members, scores[:, count:]).best(pool.scores.shape[1]), 0)
-            pool, spent = (self.select(pool, Pool(members, scores[:, :count])), spent + asked.shape[1])
-
-    def _settled(self, scores: Floats) -> Flags | bool:
-        if not self.tolerance:
-            return False
-        mean = scores.mean(axis=1)
-        alike = (scores.max(axis=1) - mean < self.tolerance) & (scores.std(axis=1) < self.tolerance)
-        return np.asarray(alike & (mean > WORST / 2))
+                pool, since_rescoring = Pool(pool.members, scores[:, count:]), 0
+            pool, spent = self.select(pool, Pool(members, scores[:, :count])), spent + asked.shape[1]
 
 
-def _unless(done: Flags, candidates: Floats) -> Floats:
-    return np.where(done[:, None, None], np.nan, candidates) if done.any() else candidates
+def others(index: Integers, length: int, problem: Problem, count: int) -> list[Integers]:
+    """`count` more indices below `length` for each one given, all of them distinct."""
+    steps: list[Integers] = []
+    for k in range(count):
+        step = 1 + problem.random.integers(length - 1 - k, *index.shape[1:])
+        for taken in np.sort(steps, axis=0) if k > 1 else steps:
+            step += step >= taken
+        steps.append(step)
+    wrapped = np.tile(np.arange(length), 2)
+    return [wrapped.take(index + step) for step in steps]

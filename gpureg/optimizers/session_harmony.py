@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpureg.arrays import Floats
-from gpureg.optimizers.alopex import AlopexHarmony, notes, others
-from gpureg.optimizers.evolution import Pool
+from gpureg.optimizers.alopex import AlopexHarmony, notes
+from gpureg.optimizers.evolution import Pool, others
 from gpureg.optimizers.protocol import Problem
 from gpureg.settings import require_integer
 
@@ -33,7 +33,7 @@ class SessionHarmonySearch(AlopexHarmony):
         count = min(self.batch or self.population, self.population - improvised)
         h, par = self.rates(progress - improvised / problem.evaluations)
         picked = problem.random.integers(length, count, problem.size)
-        second, third = (notes(pool, index) for index in others(picked, length, problem))
+        second, third = (notes(pool, index) for index in others(picked, length, problem, 2))
         remembered = self.step(notes(pool, picked), second, third.scores)
         top, top_scores = pool.best(3)
         best, runner_up = (Pool(top[:, [k]], top_scores[:, [k], None]) for k in range(2))

@@ -3,9 +3,8 @@
 import numpy as np
 
 from gpureg.arrays import Floats
-from gpureg.metrics.protocol import Metric
 from gpureg.optimizers.local import ParabolicClimb
-from gpureg.optimizers.protocol import Optimizer
+from gpureg.recipe import Recipe
 from gpureg.registration.scene import Scene
 from gpureg.registration.stage import Stage
 from gpureg.registration.verdict import CLEAR_MARGIN, Contest, Verdict
@@ -17,11 +16,9 @@ _REACH = 3.0  # pixels
 _EVALUATIONS = 150  # a parameter
 
 
-def choose_answer(
-    scene: Scene, contest: Contest, metric: Metric | None, optimizer: Optimizer | None
-) -> Verdict:
+def choose_answer(scene: Scene, contest: Contest, recipe: Recipe) -> Verdict:
     """A named metric ranks the finalists, and a named optimizer climbs from them."""
-    verdict = contest.verdict()
+    verdict, (metric, optimizer, surrogate, sampling) = contest.verdict(), recipe
     if not contest.looks:
         return verdict
     if scene.hinted and not verdict.reliable:
@@ -35,8 +32,12 @@ def choose_answer(
         scene, _PIXELS[scene.ndim], float(scene.scale_of(verdict.matrix))
     )
     budget = _EVALUATIONS * scene.model.size(scene.ndim)
-    ranked = Stage(scene, view, _SAMPLES).climb(
-        finalists if metric else finalists[:1], optimizer or ParabolicClimb(), _REACH, budget
+    ranked = Stage(scene, view, _SAMPLES, sampling=sampling).climb(
+        finalists if metric else finalists[:1],
+        optimizer or ParabolicClimb(),
+        _REACH,
+        budget,
+        surrogate=surrogate,
     )
     if not np.isfinite(ranked.scores.max()):
         return verdict

@@ -14,12 +14,11 @@ from gpureg.geometry.worlds import share_world
 from gpureg.imaging.grey import Grey
 from gpureg.io.images import ImageLike, as_image, as_mask
 from gpureg.io.transforms import TransformLike, as_transform
-from gpureg.methods import method
-from gpureg.metrics import METRICS
 from gpureg.metrics.protocol import Metric
-from gpureg.optimizers import OPTIMIZERS
+from gpureg.metrics.sampling import Sampling
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.progress import Progress, reporting
+from gpureg.recipe import Recipe
 from gpureg.registration.choice import choose_answer, heed
 from gpureg.registration.exposure import Exposure, survey
 from gpureg.registration.fit import check_fit
@@ -31,6 +30,7 @@ from gpureg.registration.scene import Scene
 from gpureg.registration.search import search
 from gpureg.registration.trace import Trace
 from gpureg.settings import require_integer
+from gpureg.surrogates.schedule import Surrogate
 
 LEAST_SIDE = 8  # pixels along x and y; a volume needs two slices
 
@@ -42,6 +42,8 @@ def register(
     *,
     metric: str | Metric = "auto",
     optimizer: str | Optimizer = "auto",
+    surrogate: str | Surrogate | None = None,
+    sampling: str | Sampling | None = None,
     initial: TransformLike | None = None,
     limits: Limits | None = None,
     fixed_mask: ImageLike | None = None,
@@ -62,6 +64,8 @@ def register(
         transform: `translation`, `rigid`, `similarity`, `affine` or, in 2D, `projective`.
         metric: A metric's name or object. It picks among the search's finalists and refines.
         optimizer: An optimizer's name or object, which then does that picking and refining.
+        surrogate: A model's name or object, which predicts half of that optimizer's scores.
+        sampling: Which pixels that picking and refining use: `all`, `grid`, `random` or `fresh`.
         initial: A matrix, `Transform` or transform file to start from, in the result's unit. The
             answer is this after a motion of the model, and ties go to the match nearest to it.
         limits: How far from `initial` the answer may be.
@@ -79,8 +83,7 @@ def register(
         >>> result.reliable, result.transform([0, 0]).round(1).tolist()
         (True, [30.0, 20.0])
     """
-    named_metric = None if metric == "auto" else method("metric", metric, METRICS, Metric)
-    named_optimizer = None if optimizer == "auto" else method("optimizer", optimizer, OPTIMIZERS, Optimizer)
+    recipe = Recipe.of(metric, optimizer, surrogate, sampling)
     require_integer("seed", seed, 0)
     if not isinstance(limits, Limits | None):
         raise InputTypeError(
@@ -111,11 +114,9 @@ def register(
                 scene, fixed=second, moving=first, start=np.linalg.inv(start), anchor=grids[1].centre
             )
         contest = search(scene, trace)
-        verdict = choose_answer(scene, contest, named_metric, named_optimizer)
+        verdict = choose_answer(scene, contest, recipe)
         if contest.looks:
-            verdict = heed(
-                contest, verdict, refine(scene, verdict.matrix, named_metric, named_optimizer, trace)
-            )
+            verdict = heed(contest, verdict, refine(scene, verdict.matrix, recipe, trace))
             verdict = check_fit(scene, verdict)
         report("Done", 1.0)
     matrix = np.linalg.inv(verdict.matrix) if swapped else verdict.matrix

@@ -4,8 +4,7 @@ import numpy as np
 
 from gpureg.arrays import Floats
 from gpureg.metrics.orientation import Orientation
-from gpureg.metrics.protocol import Metric
-from gpureg.optimizers.protocol import Optimizer
+from gpureg.recipe import Recipe
 from gpureg.registration.newton import newton
 from gpureg.registration.patches import patch_view, textured_places
 from gpureg.registration.scene import Scene
@@ -26,11 +25,9 @@ _BEST_CORRELATION = 0.95  # beyond this, resampling and not noise limits the acc
 _ALIKE = {2: 0.0, 3: 0.75}
 
 
-def refine(
-    scene: Scene, matrix: Floats, metric: Metric | None, optimizer: Optimizer | None, trace: Trace
-) -> Floats:
+def refine(scene: Scene, matrix: Floats, recipe: Recipe, trace: Trace) -> Floats:
     """Climb at ever finer levels, for as long as they pin the answer down better."""
-    scale, doubt, places = float(scene.scale_of(matrix)), np.inf, None
+    scale, doubt, places, metric = float(scene.scale_of(matrix)), np.inf, None, recipe.metric
     view = (Plain(metric) if metric else Guide(surround=_SURROUND)).view(
         scene, _whole_pixels(scene, scale), scale
     )
@@ -42,8 +39,14 @@ def refine(
                 break
             view = patch_view(scene, metric or Orientation(surround=_SURROUND), matrix, places, resolution)
         trace.begin(f"Refining at {resolution:.3g} {scene.fixed.grid.unit}", 0.8 + 0.2 * index / len(levels))
-        stage = Stage(scene, view, _SAMPLES[scene.ndim] // (1 if index == len(levels) - 1 else 2), _MARGIN)
-        climbed, (score, samples) = _climb(stage, matrix, optimizer, trace)
+        stage = Stage(
+            scene,
+            view,
+            _SAMPLES[scene.ndim] // (1 if index == len(levels) - 1 else 2),
+            _MARGIN,
+            recipe.sampling,
+        )
+        climbed, (score, samples) = _climb(stage, matrix, recipe, trace)
         if metric is None and not (level_doubt := _standard_error(stage, score, samples)) < doubt:
             break
         matrix = climbed
@@ -70,7 +73,7 @@ def _standard_error(stage: Stage, correlation: float, samples: float) -> float:
     return float(stage.resolution * np.sqrt((min(correlation, _BEST_CORRELATION) ** -2 - 1) / samples))
 
 
-def _climb(stage: Stage, matrix: Floats, optimizer: Optimizer | None, trace: Trace) -> tuple[Floats, Floats]:
+def _climb(stage: Stage, matrix: Floats, recipe: Recipe, trace: Trace) -> tuple[Floats, Floats]:
     """The best matrix near this one, and its score and samples."""
     scene, size = stage.scene, stage.scene.model.size(stage.scene.ndim)
 
@@ -82,11 +85,17 @@ def _climb(stage: Stage, matrix: Floats, optimizer: Optimizer | None, trace: Tra
         trace.record(scores[0])
         return scores
 
-    if optimizer is None:
+    if recipe.optimizer is None:
         best = moved(newton(objective, size, _CLOUD * stage.resolution)[None])
     else:
         best = stage.climb(
-            matrix[None], optimizer, _REACH, _EVALUATIONS * size, plain=True, watch=trace.record
+            matrix[None],
+            recipe.optimizer,
+            _REACH,
+            _EVALUATIONS * size,
+            plain=True,
+            surrogate=recipe.surrogate,
+            watch=trace.record,
         ).matrices
     (score,), (samples,) = stage.measure(best)
     trace.record(score)

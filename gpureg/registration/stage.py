@@ -10,13 +10,14 @@ from gpureg.arrays import Floats
 from gpureg.geometry.models import Model
 from gpureg.metrics.comparison import Comparison
 from gpureg.metrics.protocol import Scores
-from gpureg.metrics.sampling import LatticeSampling
+from gpureg.metrics.sampling import LatticeSampling, Sampling
 from gpureg.optimizers.driver import maximize
 from gpureg.optimizers.protocol import Optimizer, Problem
 from gpureg.optimizers.random import Streams
 from gpureg.registration.rivals import Rivals
 from gpureg.registration.scene import Scene
 from gpureg.registration.views import View
+from gpureg.surrogates.schedule import Surrogate
 
 LEAST_OVERLAP = 0.2  # of the smaller image: the promised quarter, less what coarse pixels lose at the edge
 _DENSEST = 0.9  # pixels between samples; closer ones would repeat each other
@@ -25,7 +26,7 @@ _DENSEST = 0.9  # pixels between samples; closer ones would repeat each other
 class Stage:
     """A view with about `samples` points in all, or on an area as large as the smaller image.
 
-    They keep `margin` pixels from the border.
+    They keep `margin` pixels from the border. A `sampling` replaces them.
 
     Attributes:
         resolution: One pixel of the view in the fixed image's world.
@@ -33,7 +34,9 @@ class Stage:
         pixels: How many such pixels the smaller image has.
     """
 
-    def __init__(self, scene: Scene, view: View, samples: int, margin: float = 0) -> None:
+    def __init__(
+        self, scene: Scene, view: View, samples: int, margin: float = 0, sampling: Sampling | None = None
+    ) -> None:
         self.scene, self.resolution, self.pixel = (scene, view.fixed.resolution, view.moving.resolution)
         self._patches = len(view.fixed.values)
         sampled = self._patches * view.fixed.grid.volume
@@ -41,7 +44,11 @@ class Stage:
         self.pixels = whole / self.resolution**scene.ndim
         step = max((whole / samples) ** (1 / scene.ndim), _DENSEST * self.resolution)
         self._comparison = Comparison(
-            view.metric, view.fixed, view.moving, LatticeSampling(step, margin * self.resolution)
+            view.metric,
+            view.fixed,
+            view.moving,
+            sampling or LatticeSampling(step, margin * self.resolution),
+            scene.seed,
         )
         self._full_overlap = self._patches * self._comparison.samples * whole / sampled
         self._chance: float | None = getattr(view.metric, "chance", 0.0)
@@ -89,6 +96,7 @@ class Stage:
         evaluations: int,
         *,
         plain: bool = False,
+        surrogate: Surrogate | None = None,
         watch: Callable[[float], None] | None = None,
     ) -> Rivals:
         """Search within `reach` pixels of every start, all at one launch a generation.
@@ -107,6 +115,11 @@ class Stage:
             return scores.reshape(len(runs), -1)
 
         box = np.full(scene.model.size(scene.ndim), reach * self.resolution)
-        problem = Problem(len(runs), box, evaluations, Streams(scene.seed, runs))
-        best = maximize(objective, optimizer, problem)
+        problem = Problem(
+            len(runs), box, evaluations, Streams(scene.seed, runs), noisy=self._comparison.noisy
+        )
+        screen = (
+            surrogate.screen(optimizer, problem, on_gpu=scene.fixed.backend.on_gpu) if surrogate else None
+        )
+        best = maximize(objective, optimizer, problem, screen)
         return Rivals(scene.moved(starts, best.parameters[:, None])[:, 0], best.scores)

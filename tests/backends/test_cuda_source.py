@@ -16,7 +16,14 @@ from tests.standin import arrays, cupy
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs NVRTC and GCC's sanitizers")
 
-SCORING = [sources.histogram(2), sources.histogram(3), sources.moments(2, 2), sources.moments(3, 5)]
+SCORING = [
+    sources.histogram(2, 1),
+    sources.histogram(3, 2),
+    sources.gradients(3),
+    sources.moments(2, 121),
+    sources.moments(2, 2),
+    sources.moments(3, 5),
+]
 IMAGING = [
     sources.filtering(np.dtype("u2")),
     sources.warp(2, 1, np.dtype("f4")),
@@ -106,12 +113,7 @@ def test_the_kernels_are_clean_under_the_sanitizers(kind):
     [
         ("address,undefined", "cell.fraction[k] > 0.0f ? stride : 0", "stride", "heap-buffer-overflow"),
         ("thread", "dynamic_shared[i] = 0;\n  __syncthreads();", "dynamic_shared[i] = 0;", "data race"),
-        (
-            "thread",
-            "atomicAdd(&joint[run_bin], run_length);\n}",
-            "joint[run_bin] += run_length;\n}",
-            "data race",
-        ),
+        ("thread", "atomicAdd(&joint[bin], run)", "joint[bin] += run", "data race"),
     ],
     ids=["overrun", "missing barrier", "missing atomic"],
 )

@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.special import xlogy
 
 from gpureg.backends.parity import check_parity
-from gpureg.backends.protocol import Window
+from gpureg.backends.protocol import Binning, Window
 from gpureg.backends.selection import get_backend
 from gpureg.imaging.correlation import Correlator, highest_peaks
 from tests.scenes import mapped, motion, pixel_points, texture
@@ -47,7 +47,7 @@ def prepared(backend, shape, channels):
 def test_histogram_sums_match_numpy(backend, shape, bins):
     (fixed, moving), pairs = prepared(backend, shape, 1)
     matrices, which = population(shape), np.array([0, 1, 1, 0, 1])
-    found = np.array(backend.histogram_sums(pairs, matrices, which, bins, 0.6)).T
+    found = np.array(backend.histogram_sums(pairs, matrices, which, Binning(bins, 0.6))).T
     for sums, matrix, k in zip(found, matrices, which, strict=True):
         a, b = overlap(fixed[k], moving[k], matrix)
         joint = np.histogram2d(a[:, 0], b[:, 0], bins, [(0, 1), (0, 1)])[0]
@@ -57,7 +57,9 @@ def test_histogram_sums_match_numpy(backend, shape, bins):
         np.testing.assert_allclose(sums, expected, rtol=2e-3, atol=3)
 
 
-@pytest.mark.parametrize(("shape", "channels"), [((37, 45), 1), ((37, 45), 2), ((11, 14, 17), 5)])
+@pytest.mark.parametrize(
+    ("shape", "channels"), [((37, 45), 1), ((37, 45), 2), ((11, 14, 17), 5), ((17, 15), 9)]
+)
 def test_moments_match_numpy(backend, shape, channels):
     (fixed, moving), pairs = prepared(backend, shape, channels)
     matrices, which = population(shape), np.array([1, 0, 1, 0, 0])
@@ -71,7 +73,7 @@ def test_a_score_has_the_same_bits_whatever_shares_its_launch(backend):
     shape = (130, 150)  # enough samples for a lone candidate to be split over blocks
     _, pairs = prepared(backend, shape, 1)
     matrices, which = np.tile(population(shape), (4, 1, 1)), np.zeros(20, int)
-    for sums in (lambda *a: np.array(backend.histogram_sums(*a, 32, 1.3)).T, backend.moments):
+    for sums in (lambda *a: np.array(backend.histogram_sums(*a, Binning(32, 1.3))).T, backend.moments):
         assert np.array_equal(sums(pairs, matrices[:1], which[:1])[0], sums(pairs, matrices, which)[5])
 
 

@@ -9,6 +9,7 @@ SAVED = {
     "excel": "\ufeffsep=;\r\nX;Y;\r\n1,5;-2;\r\n;;\r\n1.200,25;4;\r\n",
     "title": "Landmarks, slide 4\n\nid\tY (px)\tX (px)\na\t-2\t1.5\n\nb\t4\t1,200.25\n",
     "quoted": '"x", "y"\n"1,5", "\u22122"\n"1 200,25", "4"\n',
+    "total": "name,x,y\na,1.5,-2\nb,1200.25,4\nTotal,1201.75,2\n",
     "imagej": " ,Area,X,Y\n1,0,1.5,-2\n2,0,1.20025E3,4\n",
 }
 

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 from gpureg.backends.cuda import CudaBackend
-from gpureg.backends.protocol import Window
+from gpureg.backends.protocol import PARTIAL_VOLUME, Binning, Window
 from gpureg.geometry.models import MODELS
 from tests.standin import cupy
 from tests.standin.kernels import RawKernel
@@ -25,8 +25,16 @@ def exercise(backend, shape, *, racing):
         samples = np.tile(points, repeats), np.tile(images.reshape(2, 1, -1), repeats)
         pairs = backend.pair(*map(backend.upload, (*samples, images)))
         for bins in (7, 100):
-            backend.histogram_sums(pairs, matrices, which, bins, 1.5)
+            backend.histogram_sums(pairs, matrices, which, Binning(bins, 1.5))
         backend.moments(pairs, matrices, which)
+    for channels in (ndim + 1, 9):
+        images = random.random((2, channels, *shape), np.float32)
+        pairs = backend.pair(*map(backend.upload, (points, images.reshape(2, channels, -1), images)))
+        if channels == 9:
+            backend.moments(pairs, matrices, which)
+        else:
+            backend.histogram_sums(pairs, matrices, which, Binning(7, 1.0, PARTIAL_VOLUME))
+            backend.gradient_sums(pairs, matrices, which, matrices[:, :-1, :-1])
     if not racing:  # these kernels share no memory between threads
         pixels = backend.upload(random.random((*shape, 2), np.float32))
         backend.shrink(pixels, backend.upload(np.ones(shape, bool)), np.ones(2), Window(0, 2), (2,) * ndim)

@@ -10,7 +10,7 @@ from scipy.special import xlogy
 from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape, as_volume
 from gpureg.backends.cpu import filtering, scoring, warping
 from gpureg.backends.cpu.threads import split, thread_count, thread_map
-from gpureg.backends.protocol import HistogramSums, Pairs, R, T, Window
+from gpureg.backends.protocol import Binning, HistogramSums, Pairs, R, T, Window
 from gpureg.backends.reference import NumpyBackend, representable
 
 _C_LOG_C = xlogy(*[np.arange(4096.0)] * 2)
@@ -66,11 +66,20 @@ class CpuBackend(NumpyBackend):
         return Pairs(self.upload(points), self.upload(fixed), packed, shape)
 
     def histogram_sums(
-        self, pairs: Pairs, matrices: Floats, which: Integers, bins: int, alpha: float
+        self, pairs: Pairs, matrices: Floats, which: Integers, binning: Binning
     ) -> HistogramSums:
-        sums = np.empty((len(matrices), len(HistogramSums._fields)))
-        _score(scoring.histogram_sums, pairs, matrices, which, int(bins), float(alpha), _C_LOG_C, sums)
-        return HistogramSums(*sums.T)
+        sums, unit = (
+            np.empty((len(matrices), len(HistogramSums._fields))),
+            binning.unit(pairs.fixed.shape[-1]),
+        )
+        settings = int(binning.bins), float(binning.alpha), binning.interpolation, unit
+        _score(scoring.histogram_sums, pairs, matrices, which, *settings, _C_LOG_C, sums)
+        return HistogramSums.of(sums, unit)
+
+    def gradient_sums(self, pairs: Pairs, matrices: Floats, which: Integers, pullbacks: Floats) -> Floats:
+        sums = np.zeros(len(matrices))
+        _score(scoring.gradient_sums, pairs, matrices, which, pullbacks.astype(np.float32, order="C"), sums)
+        return sums
 
     def moments(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
         side = 1 + 2 * pairs.fixed.shape[1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpureg.arrays import Floats, Integers, Pixels, Shape
 from gpureg.backends.cpu.compiler import copy_four, inlined, kernel
-from gpureg.backends.protocol import BIN_NUDGE
+from gpureg.backends.protocol import BIN_NUDGE, NEAREST, PARTIAL_VOLUME
 
 CHUNK = 512  # samples; a chunk's buffers stay in the first-level cache
 COPIES = 4  # of a histogram, so that neighbouring samples of one bin do not wait for each other
@@ -30,9 +30,19 @@ def interleave(first: int, last: int, planes: Pixels, packed: Pixels) -> None:
 
 @inlined
 def _locate(
-    matrix: Pixels, points: Pixels, start: int, n: int, shape: Shape, cells: Pixels, fractions: Pixels
+    matrix: Pixels,
+    points: Pixels,
+    start: int,
+    n: int,
+    shape: Shape,
+    snap: bool,
+    cells: Pixels,
+    fractions: Pixels,
 ) -> None:
-    """Find each sample's cell and its place in it. Outside the image the fraction is NaN."""
+    """Find each sample's cell and its place in it. Outside the image the fraction is NaN.
+
+    With `snap`, samples move to the nearest pixel.
+    """
     ndim = len(shape)
     x, y, z = points[0, start:], points[1, start:], points[ndim - 1, start:]
     tilt_x, tilt_y, tilt_z, weight = (
@@ -53,6 +63,8 @@ def _locate(
             if not affine:
                 at /= tilt_x * x[i] + tilt_y * y[i] + weight + (tilt_z * z[i] if ndim == 3 else f32(0))
             inside = (at >= f32(0)) & (at <= edge)
+            if snap:
+                at = np.floor(at + f32(0.5))
             cell = i32(at if inside else f32(0))
             fraction[i] = at - f32(cell) if inside else f32(np.nan)
             cells[i] = i32(cells[i] * size) + cell if order else cell
@@ -90,6 +102,33 @@ def _interpolate(
 
 
 @inlined
+def _bin(value: np.float32, bins: int) -> np.int32:
+    return i32(min(value * f32(bins) + f32(BIN_NUDGE * bins), f32(bins - 1)))
+
+
+@inlined
+def _spread(
+    moving: Pixels, image: int, shape: Shape, n: int, cells: Pixels, fractions: Pixels, own: Pixels,
+    values: Pixels, bins: int, unit: int, joint: Pixels,
+) -> None:  # fmt: skip
+    """Partial volumes: each corner of a sample's cell adds its weight to its own bin."""
+    plane = shape[-1] * shape[-2]
+    origin = image * plane * (shape[0] if len(shape) == 3 else 1)
+    for i in range(n):
+        if np.isnan(own[i] + values[i]):
+            continue
+        row = _bin(own[i], bins) * bins
+        for corner in range(2 ** len(shape)):  # its bits are y, x and z, as the image is interleaved
+            weight = f32(unit)
+            for axis in range(len(shape)):
+                far = corner >> (1, 0, 2)[axis] & 1
+                weight *= fractions[axis, i] if far else f32(1) - fractions[axis, i]
+            if weight > 0:
+                value = moving[2 * (origin + (corner >> 2) * plane + cells[i]) + (corner & 3)]
+                joint[row + _bin(value, bins)] += u32(weight + f32(0.5))
+
+
+@inlined
 def _c_log_c(counts: Pixels, table: Floats) -> float:
     total = 0.0
     for count in counts:
@@ -123,7 +162,7 @@ def _reduce(joint: Pixels, across: Pixels, down: Pixels, alpha: float, table: Fl
 @kernel
 def histogram_sums(
     first: int, last: int, matrices: Pixels, which: Integers, points: Pixels, fixed: Pixels, moving: Pixels,
-    shape: Shape, bins: int, alpha: float, table: Floats, sums: Floats,
+    shape: Shape, bins: int, alpha: float, interpolation: int, unit: int, table: Floats, sums: Floats,
 ) -> None:  # fmt: skip
     """Fill rows `first` to `last` of `sums`; `table` holds c log c for small counts."""
     _, channels, samples = fixed.shape
@@ -135,18 +174,21 @@ def histogram_sums(
     for i in range(CHUNK):
         copy_starts[i] = (i & (copies - 1)) * (spare + 1)
     joint, across, down = (np.empty(copies * (spare + 1), u32), np.empty(bins, u32), np.empty(bins, u32))
-    scale, nudge, top = f32(bins), f32(BIN_NUDGE * bins), f32(bins - 1)
     for candidate in range(first, last):
         pair = which[candidate]
         joint[:] = 0
         for start in range(0, samples, CHUNK):
             n, own = min(CHUNK, samples - start), fixed[pair, 0, start:]
-            _locate(matrices[candidate], points[pair], start, n, shape, cells, fractions)
+            _locate(
+                matrices[candidate], points[pair], start, n, shape, interpolation == NEAREST, cells, fractions
+            )
             _interpolate(moving, pair * channels, shape, n, cells, fractions, corners, values)
+            if interpolation == PARTIAL_VOLUME:
+                _spread(moving, pair * channels, shape, n, cells, fractions, own, values, bins, unit, joint)
+                continue
             for i in range(n):
-                a, b = own[i] * scale + nudge, values[i] * scale + nudge
-                cell = i32(i32(min(a, top)) * i32(bins)) + i32(min(b, top))
-                cells[i] = (i32(cell) if (a >= f32(0)) & (b >= f32(0)) else spare) + copy_starts[i]
+                cell = i32(_bin(own[i], bins) * i32(bins)) + _bin(values[i], bins)
+                cells[i] = (spare if np.isnan(own[i] + values[i]) else i32(cell)) + copy_starts[i]
             for i in range(n):
                 joint[cells[i]] += u32(1)
         for copy in range(1, copies):
@@ -170,7 +212,7 @@ def moments(
         pair = which[candidate]
         for start in range(0, samples, CHUNK):
             n = min(CHUNK, samples - start)
-            _locate(matrices[candidate], points[pair], start, n, shape, cells, fractions)
+            _locate(matrices[candidate], points[pair], start, n, shape, False, cells, fractions)
             for channel in range(channels):
                 own, kept, values = (
                     fixed[pair, channel, start:],
@@ -194,3 +236,33 @@ def moments(
         for row in range(len(table)):
             for column in range(row):
                 sums[candidate, column, row] = sums[candidate, row, column]
+
+
+@kernel
+def gradient_sums(
+    first: int, last: int, matrices: Pixels, which: Integers, points: Pixels, fixed: Pixels, moving: Pixels,
+    shape: Shape, pullbacks: Pixels, sums: Floats,
+) -> None:  # fmt: skip
+    """Add to entries `first` to `last` of `sums`, which start at zero."""
+    ndim, (_, channels, samples) = len(shape), fixed.shape
+    cells, fractions = np.empty(CHUNK, u32), np.empty((3, CHUNK), f32)
+    corners, gradient = np.empty(4 * CHUNK, f32), np.empty((3, CHUNK), f32)
+    for candidate in range(first, last):
+        pair, pullback = which[candidate], pullbacks[candidate]
+        for start in range(0, samples, CHUNK):
+            n, total = min(CHUNK, samples - start), f32(0)
+            _locate(matrices[candidate], points[pair], start, n, shape, False, cells, fractions)
+            for k in range(ndim):
+                _interpolate(
+                    moving, pair * channels + 1 + k, shape, n, cells, fractions, corners, gradient[k]
+                )
+            for i in range(n):
+                aa, bb, ab = f32(0), f32(0), f32(0)
+                for k in range(ndim):
+                    a, b = fixed[pair, 1 + k, np.uint64(start + i)], f32(0)
+                    for j in range(ndim):
+                        b += pullback[k, j] * gradient[j, i]
+                    aa, bb, ab = aa + a * a, bb + b * b, ab + a * b
+                term = ab * ab / (aa * bb + f32(1e-30)) * np.sqrt(min(aa, bb))
+                total += f32(0) if np.isnan(term) else term
+            sums[candidate] += total

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape, as_volume
 from gpureg.backends.cuda import sources
-from gpureg.backends.protocol import HistogramSums, Pairs, R, T, Window
+from gpureg.backends.protocol import Binning, HistogramSums, Pairs, R, T, Window
 from gpureg.backends.reference import representable
 from gpureg.errors import TooLargeError
 
@@ -29,6 +29,7 @@ _KEPT_CONSTANTS = 512
 class CudaBackend:
     """One card. Use it inside `with backend.active():`."""
 
+    on_gpu = True
     batch_bytes = 2**27
 
     def __init__(self, cupy: Any, device: int = 0) -> None:
@@ -98,9 +99,10 @@ class CudaBackend:
         return Pairs(points, fixed, moving, moving.shape[2:])
 
     def histogram_sums(
-        self, pairs: Pairs, matrices: Floats, which: Integers, bins: int, alpha: float
+        self, pairs: Pairs, matrices: Floats, which: Integers, binning: Binning
     ) -> HistogramSums:
-        source, (_, channels, samples) = sources.histogram(len(pairs.shape)), pairs.fixed.shape
+        (bins, alpha, interpolation), (_, channels, samples) = binning, pairs.fixed.shape
+        source, unit = sources.histogram(len(pairs.shape), interpolation), binning.unit(samples)
         images = (
             pairs.points,
             pairs.fixed,
@@ -115,7 +117,10 @@ class CudaBackend:
             count = len(candidates)
             sums = self.xp.empty((count, len(HistogramSums._fields)), np.float64)
             splits = max(min(self._blocks_to_fill // count, samples // _BLOCK_SAMPLES), 1)
-            counting, reducing = (candidates, *images, np.int32(bins)), (np.float64(alpha), sums)
+            counting, reducing = (
+                (candidates, *images, np.int32(bins), np.float32(unit)),
+                (np.float64(alpha), sums),
+            )
             if splits == 1 and shared:
                 self._launch(source, "histogram_sums", (count,), (*counting, *reducing), shared)
             else:
@@ -130,34 +135,44 @@ class CudaBackend:
                 self._launch(source, "histogram_reduce", (count,), (joints, np.int32(bins), *reducing))
             return self.download(sums)
 
-        return HistogramSums(*self._in_batches(launch, matrices, which, 4 * bins * bins).T)
+        return HistogramSums.of(self._in_batches(launch, matrices, which, 4 * bins * bins), unit)
 
     def moments(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
-        _, channels, samples = pairs.fixed.shape
-        source, (rows, columns) = (
-            sources.moments(len(pairs.shape), channels),
-            np.tril_indices(1 + 2 * channels),
+        side = 1 + 2 * pairs.fixed.shape[1]
+        source, (rows, columns) = sources.moments(len(pairs.shape), side // 2), np.tril_indices(side)
+        squares = np.empty((len(matrices), side, side))
+        squares[:, rows, columns] = squares[:, columns, rows] = self._float_sums(
+            source, "moments", len(rows), pairs, matrices, which
         )
+        return squares
+
+    def gradient_sums(self, pairs: Pairs, matrices: Floats, which: Integers, pullbacks: Floats) -> Floats:
+        numbers = np.concatenate([m.reshape(len(m), -1) for m in (matrices, pullbacks)], axis=1)
+        return self._float_sums(
+            sources.gradients(len(pairs.shape)), "gradient_sums", 1, pairs, numbers, which
+        )[:, 0]
+
+    def _float_sums(
+        self, source: sources.Source, name: str, terms: int, pairs: Pairs, matrices: Floats, which: Integers
+    ) -> Floats:
+        samples = pairs.fixed.shape[-1]
         images = pairs.points, pairs.fixed, pairs.moving, np.int32(samples), *_xyz(pairs.shape)
         # Set by the samples alone, so that a score's bits do not depend on what shares its launch.
         slices = min(4 * samples // _BLOCK_SAMPLES + 1, _MOMENT_SLICES)
 
         def launch(candidates: DeviceArray) -> Pixels:
-            sums = self.xp.empty((len(candidates), slices, len(rows)), np.float64)
-            self._launch(source, "moments", (len(candidates), slices), (candidates, *images, sums))
+            sums = self.xp.empty((len(candidates), slices, terms), np.float64)
+            self._launch(source, name, (len(candidates), slices), (candidates, *images, sums))
             return np.asarray(self.download(sums).sum(axis=1))
 
-        triangles = self._in_batches(launch, matrices, which, 8 * slices * len(rows))
-        squares = np.empty((len(matrices), 1 + 2 * channels, 1 + 2 * channels))
-        squares[:, rows, columns] = squares[:, columns, rows] = triangles
-        return squares
+        return self._in_batches(launch, matrices, which, 8 * slices * terms)
 
     def _in_batches(
         self, launch: Callable[[DeviceArray], Pixels], matrices: Floats, which: Integers, scratch: int
     ) -> Floats:
-        """Each candidate goes up as one row of words: its matrix, then its pair's index."""
+        """Each candidate goes up as one row of words: its pair's index, then its matrix."""
         words = np.empty((len(matrices), matrices[0].size + 1), np.float32)
-        words[:, :-1], words.view(np.int32)[:, -1] = matrices.reshape(len(matrices), -1), which
+        words.view(np.int32)[:, 0], words[:, 1:] = which, matrices.reshape(len(matrices), -1)
         batch = max(_SCRATCH_BYTES // scratch, 1)
         return np.concatenate(
             [launch(self.upload(words[i : i + batch])) for i in range(0, len(words), batch)]

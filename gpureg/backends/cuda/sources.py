@@ -8,6 +8,7 @@ import numpy as np
 from gpureg.backends.protocol import BIN_NUDGE
 
 OPTIONS = ("--std=c++17",)
+_REGISTER_CHANNELS = 5  # the most whose products a thread can hold in registers
 
 _PACKAGE = Path(__file__).parents[2]
 # A wheel carries the sources inside the package; a checkout keeps them beside it.
@@ -32,14 +33,21 @@ class Source(NamedTuple):
         return "".join(defines + [f'#line 1 "{name}"\n' + (FOLDER / name).read_text() for name in self.files])
 
 
-def histogram(ndim: int) -> Source:
+def histogram(ndim: int, interpolation: int) -> Source:
     """`histogram_sums`, `histogram_count` and `histogram_reduce`."""
-    return Source(("sampling.cuh", "histogram.cu"), 256, (("DIM", ndim), ("NUDGE", f"{BIN_NUDGE!r}f")))
+    constants = ("DIM", ndim), ("INTERPOLATION", interpolation), ("NUDGE", f"{BIN_NUDGE!r}f")
+    return Source(("sampling.cuh", "histogram.cu"), 256, constants)
 
 
 def moments(ndim: int, channels: int) -> Source:
     """`moments`."""
-    return Source(("sampling.cuh", "moments.cu"), 128, (("DIM", ndim), ("CHANNELS", channels)))
+    file = "moments.cu" if channels <= _REGISTER_CHANNELS else "wide_moments.cu"
+    return Source(("sampling.cuh", file), 128, (("DIM", ndim), ("CHANNELS", channels)))
+
+
+def gradients(ndim: int) -> Source:
+    """`gradient_sums`."""
+    return Source(("sampling.cuh", "gradients.cu"), 128, (("DIM", ndim),))
 
 
 def filtering(dtype: np.dtype[np.generic]) -> Source:

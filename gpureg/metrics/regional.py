@@ -1,0 +1,57 @@
+"""Regional mutual information (Russakoff): whole neighbourhoods, taken to be Gaussian."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpureg.arrays import DeviceArray
+from gpureg.errors import InputError
+from gpureg.imaging.field import Field
+from gpureg.memory import require_memory
+from gpureg.metrics.protocol import Population, Scores
+from gpureg.settings import require_integer
+
+_MOST_CHANNELS = 125
+RIDGE = 1e-5  # of the mean variance; a smooth image's neighbours are nearly linear in each other
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionalMutualInformation:
+    """H(A) + H(B) - H(A, B), each entropy from the covariance of the neighbourhoods.
+
+    Each neighbourhood is taken along its own image's axes. A Gaussian's information does not
+    change under a linear map of its variables, so turning one matters little.
+
+    Attributes:
+        radius: A neighbourhood is 2 * radius + 1 pixels a side.
+    """
+
+    radius: int = 1
+
+    def __post_init__(self) -> None:
+        require_integer("radius", self.radius, 0, 5)
+
+    def features(self, field: Field) -> DeviceArray:
+        backend, ndim, side = field.backend, field.grid.ndim, 2 * self.radius + 1
+        if side**ndim > _MOST_CHANNELS:
+            raise InputError(f"rmi takes a radius of at most 2 in 3D, not {self.radius}")
+        require_memory("the neighbourhoods of rmi", 16 * side**ndim * field.values.size)
+        shifted = [field.values - field.mean()]
+        for axis in range(1, ndim + 1):
+            shifted = [backend.filter(values, pick, axis) for values in shifted for pick in np.eye(side)]
+        return backend.xp.stack(shifted, axis=1)
+
+    def score(self, population: Population) -> Scores:
+        sums = population.moments()
+        samples, totals, size = sums[:, 0, 0], sums[:, 0, 1:], sums.shape[-1] // 2
+        scatter = (
+            sums[:, 1:, 1:] - totals[:, :, None] * totals[:, None] / np.maximum(samples, 1)[:, None, None]
+        )
+        variances = np.einsum("pii->pi", scatter).reshape(-1, 2, size).mean(axis=2).repeat(size, axis=1)
+        scatter += (RIDGE * variances + 1e-20)[:, None] * np.eye(2 * size)
+        fixed, moving, joint = (
+            np.linalg.slogdet(scatter[:, part, part])[1]
+            for part in (slice(size), slice(size, None), slice(None))
+        )
+        # With fewer samples than variables, any two images explain each other perfectly.
+        return Scores(np.where(samples > 4 * size, (fixed + moving - joint) / 2, -np.inf), samples)

@@ -1,0 +1,76 @@
+"""Independent tasks, in this process or on a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+from gpureg.errors import InputError
+from gpureg.extras import import_extra
+
+K = TypeVar("K")
+R = TypeVar("R")
+
+_AHEAD = 4  # tasks in flight for each worker thread; more would only hold memory
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def connected(client: Any) -> Iterator[Any]:
+    """A `distributed.Client` as it is, a new one for a scheduler's address, or None."""
+    if not isinstance(client, str):
+        yield client
+        return
+    distributed = import_extra("distributed", "cluster", "using a scheduler")
+    try:
+        opened = distributed.Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {client}: {error}") from error
+    with opened:
+        yield opened
+
+
+def completed(
+    work: Callable[..., R],
+    tasks: Iterable[tuple[K, tuple[Any, ...]]],
+    client: Any,
+    lost: Callable[[Exception], R] | None = None,
+) -> Iterator[tuple[K, R]]:
+    """Each task's key and `work(*arguments)`, as they finish. Dask repeats what a lost worker held.
+
+    `lost` gives the result of a task that killed every worker it ran on; without it, that is an error.
+    """
+    tasks = iter(tasks)
+    if client is None:
+        yield from ((key, work(*arguments)) for key, arguments in tasks)
+        return
+    distributed = import_extra("distributed", "cluster", "using a cluster")
+    running, keys = distributed.as_completed(loop=client.loop), {}
+
+    def submit(count: int) -> None:
+        for key, arguments in islice(tasks, count):
+            # One opaque argument, so that Dask does not search the others for its own keys.
+            keys[future := client.submit(_Call(work, arguments), pure=False)] = key
+            running.add(future)
+
+    try:
+        submit(_AHEAD * max(sum(client.nthreads().values()), 2))
+        for future in running:
+            try:
+                result = future.result()
+            except distributed.KilledWorker as error:
+                if lost is None:
+                    raise
+                result = lost(error)
+            yield keys.pop(future), result
+            submit(1)
+    finally:
+        client.cancel(list(keys))
+
+
+class _Call:
+    def __init__(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.work, self.arguments, self.__name__ = work, arguments, getattr(work, "__name__", "gpureg")
+
+    def __call__(self) -> Any:
+        return self.work(*self.arguments)

@@ -1,0 +1,110 @@
+"""A study's folder of results."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpureg.backends.protocol import Backend
+from gpureg.io.images import PathLike
+from gpureg.io.staging import staged_folder
+from gpureg.io.tables import write_table
+from gpureg.progress import Progress
+from gpureg.report.charts import COLOURS, line_chart
+from gpureg.report.page import write_page
+from gpureg.study.runner import Study, run_cells
+from gpureg.study.statistics import Summary, summarise
+
+
+def run_study(
+    plan: PathLike | Mapping[str, Any],
+    output: PathLike | None = None,
+    *,
+    pairs: Sequence[tuple[PathLike, PathLike]] | None = None,
+    backend: str | Backend = "auto",
+    client: Any = None,
+    overwrite: bool = False,
+    progress: Progress | bool | None = None,
+) -> Study:
+    """Compare methods over image pairs, distortions, a grid of settings and seeds.
+
+    Args:
+        plan: A study file, or its content as a dictionary.
+        output: A folder for `runs.csv` and `report.html`. Run again, the study resumes there.
+        pairs: The (fixed, moving) paths of aligned images, instead of the file's.
+        backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
+        client: A `dask.distributed.Client`, or a scheduler's address, to spread the cells over.
+        overwrite: Discard what the folder holds and start afresh.
+        progress: True for a bar on the terminal, or a function of the step and the share done.
+    """
+    folder = None if output is None else Path(output)
+    result = run_cells(plan, folder, pairs, backend, client, overwrite, progress)
+    if folder:
+        rows = result.rows
+        with staged_folder(folder) as drafts:
+            write_table(drafts / "runs.csv", list(rows[0]), (list(row.values()) for row in rows))
+            _write_report(drafts / "report.html", result)
+    return result
+
+
+def _write_report(path: Path, result: Study) -> None:
+    plan, summaries = result.plan, summarise(result)
+    ranked = sorted(summaries, key=lambda summary: (-summary.rate, summary.median))
+    curves = {
+        s.setting.label: (
+            np.linspace(0, s.setting.evaluations, len(s.curve) + 1)[1:],
+            np.log10(s.curve + 1e-4),
+        )
+        for s in ranked[: len(COLOURS)]
+        if s.curve is not None
+    }
+    parts = {pair.name: summarise(result, pair=pair.name) for pair in plan.pairs if len(plan.pairs) > 1}
+    parts |= {
+        d.name: summarise(result, distortion=d.name) for d in plan.distortions if len(plan.distortions) > 1
+    }
+    write_page(
+        path, "study.html", plan=plan, ranked=ranked, parts=parts, maps=_heat_maps(summaries),
+        tests=[summary.against(ranked[0]) for summary in ranked],
+        curves=line_chart(curves) if curves else None,
+    )  # fmt: skip
+
+
+def _heat_maps(summaries: list[Summary]) -> list[dict[str, Any]]:
+    """The median error and the success rate over each two settings of the grid."""
+    points = [dict(summary.setting.point) for summary in summaries]
+    values = {key: list(dict.fromkeys(point[key] for point in points)) for key in points[0]}
+    maps = []
+    for down, across in combinations([key for key, taken in values.items() if len(taken) > 1], 2):
+        errors = [
+            [
+                np.concatenate(
+                    [
+                        s.errors
+                        for s, p in zip(summaries, points, strict=True)
+                        if (p[down], p[across]) == (y, x)
+                    ]
+                )
+                for x in values[across]
+            ]
+            for y in values[down]
+        ]
+        medians = np.median(errors, axis=2)
+        logs = np.log(medians + 1e-9)
+        cells = np.dstack(
+            [
+                medians,
+                (np.array(errors) <= summaries[0].threshold).mean(axis=2),
+                (logs - logs.min()) / (np.ptp(logs) or 1),
+            ]
+        )
+        maps.append(
+            {
+                "down": down,
+                "across": across,
+                "columns": values[across],
+                "rows": list(zip(values[down], cells.tolist(), strict=True)),
+            }
+        )
+    return maps

@@ -1,0 +1,1 @@
+"""Studies: methods compared over many runs, all of which advance together."""

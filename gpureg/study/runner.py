@@ -1,0 +1,140 @@
+"""Running a study, and resuming one."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpureg.backends.protocol import Backend
+from gpureg.backends.selection import get_backend
+from gpureg.errors import InputError, OutputExistsError
+from gpureg.geometry.image import Image
+from gpureg.io.images import PathLike, read, reading
+from gpureg.io.staging import staged
+from gpureg.parallel import completed, connected
+from gpureg.progress import Progress, reporting
+from gpureg.study.cell import Cell, Outcome, run_cell
+from gpureg.study.plan import Pair, Plan, make_plan, read_plan
+
+FORMAT = 1
+OUTPUTS = ("runs.csv", "report.html")
+
+
+@dataclass(frozen=True)
+class Study:
+    """A finished study: each cell with its runs' outcomes."""
+
+    plan: Plan
+    cells: list[tuple[Cell, Outcome]]
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """One row a run, as in `runs.csv`."""
+        rows = []
+        for cell, outcome in self.cells:
+            setting = cell.setting
+            names = {"pair": cell.pair.name, "distortion": cell.distortion.name, "method": setting.label}
+            names |= {
+                part: getattr(setting, part) for part in ("metric", "optimizer", "surrogate", "sampling")
+            }
+            names |= {f"grid.{key}": value for key, value in setting.point}
+            for run, error in enumerate(outcome["error"]):
+                measured = {
+                    key: outcome[key][run] if key in outcome else None
+                    for key in ("evaluations", "seconds", "score")
+                }
+                rows.append(
+                    names | {"run": run, "error": error, "success": error <= self.plan.success} | measured
+                )
+        return rows
+
+
+def run_cells(
+    plan: PathLike | Mapping[str, Any],
+    folder: Path | None,
+    pairs: Sequence[tuple[PathLike, PathLike]] | None,
+    backend: str | Backend,
+    client: Any,
+    overwrite: bool,
+    progress: Progress | bool | None,
+) -> Study:
+    """Run the cells that `folder` does not hold yet, storing each as it ends."""
+    study = make_plan(plan, Path()) if isinstance(plan, Mapping) else read_plan(Path(plan))
+    study = replace(
+        study,
+        pairs=_named(
+            study.pairs if pairs is None else [Pair(fixed=Path(a), moving=Path(b)) for a, b in pairs]
+        ),
+    )
+    images = {pair.name: (read(pair.fixed), read(pair.moving)) for pair in study.pairs}
+    own = replace(study, title="", success=0, pairs=(), distortions=(), methods=())
+    cells = [Cell(own, *parts) for parts in product(study.pairs, study.distortions, study.methods)]
+    contents = {name: _content(pair) for name, pair in images.items()}
+    keys = [_key(cell, contents[cell.pair.name]) for cell in cells]
+    outcomes = _stored(folder, keys, overwrite) if folder else {}
+    if client is None:
+        get_backend(backend)
+    with reporting(progress) as report, connected(client) as cluster:
+        tasks = [
+            (key, (cell, images[cell.pair.name], backend))
+            for key, cell in zip(keys, cells, strict=True)
+            if key not in outcomes
+        ]
+        report("Running", len(outcomes) / len(cells))
+        for key, outcome in completed(run_cell, tasks, cluster):
+            outcomes[key] = outcome
+            if folder:
+                with staged(folder / "cells" / f"{key}.json", overwrite=True) as draft:
+                    draft.write_text(json.dumps({"format": FORMAT} | outcome))
+            report(f"{len(outcomes)} of {len(cells)} cells", len(outcomes) / len(cells))
+    return Study(study, [(cell, outcomes[key]) for key, cell in zip(keys, cells, strict=True)])
+
+
+def _named(pairs: Sequence[Pair]) -> tuple[Pair, ...]:
+    if not pairs:
+        raise InputError("pairs: the study has none; add [[pairs]] with fixed and moving, or pass --pairs")
+    names = [pair.name or f"{pair.fixed.name} / {pair.moving.name}" for pair in pairs]
+    return tuple(
+        replace(pair, name=name if names.count(name) == 1 else f"{name} ({k + 1})")
+        for k, (pair, name) in enumerate(zip(pairs, names, strict=True))
+    )
+
+
+def _content(images: tuple[Image, Image]) -> list[str]:
+    return [
+        f"{image.pixels.shape}{hashlib.sha256(np.ascontiguousarray(image.pixels).data).hexdigest()}"
+        for image in images
+    ]
+
+
+def _key(cell: Cell, content: list[str]) -> str:
+    """The same wherever the files lie, and different if they or any setting change."""
+    described = asdict(cell) | {"pair": [cell.pair.name, cell.pair.truth, content]}
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def _stored(folder: Path, keys: list[str], overwrite: bool) -> dict[str, Outcome]:
+    """The outcomes to resume from. A study may grow, but one that drops stored runs replaces them."""
+    paths = {path.stem: path for path in (folder / "cells").glob("[0-9a-f]" * 24 + ".json")}
+    if overwrite:
+        for path in paths.values():
+            path.unlink()
+        for name in OUTPUTS:
+            (folder / name).unlink(missing_ok=True)
+        return {}
+    if any((folder / name).exists() for name in OUTPUTS) and not (paths and paths.keys() <= set(keys)):
+        raise OutputExistsError(
+            f"{folder} holds the results of another study; pass --overwrite to replace them"
+        )
+    outcomes = {}
+    for key in paths.keys() & set(keys):
+        with reading(paths[key]):
+            outcomes[key] = json.loads(paths[key].read_text())
+            if outcomes[key].pop("format") != FORMAT:
+                raise ValueError("it was written by a newer gpureg")
+    return outcomes
