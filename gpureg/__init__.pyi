@@ -20,6 +20,8 @@ from .metrics.sampling import AllPixels as AllPixels
 from .metrics.sampling import FreshPixels as FreshPixels
 from .metrics.sampling import GridPixels as GridPixels
 from .metrics.sampling import RandomPixels as RandomPixels
+from .mosaic import Mosaic as Mosaic
+from .mosaic import stitch as stitch
 from .optimizers.alopex_harmony import HarmonyAlopex as HarmonyAlopex
 from .optimizers.cma import CmaEs as CmaEs
 from .optimizers.differential import DifferentialEvolution as DifferentialEvolution

@@ -5,7 +5,13 @@ from typing import Any
 
 from gpureg.errors import MissingExtraError
 
-EXTRAS = {"cuda12, cuda13": "cupy", "cuml": "cuml", "geo": "rasterio"}
+EXTRAS = {
+    "cuda12, cuda13": "cupy",
+    "cuml": "cuml",
+    "cluster": "distributed",
+    "czi": "czifile",
+    "geo": "rasterio",
+}
 """Each extra, and a module that shows it to be installed."""
 
 

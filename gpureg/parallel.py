@@ -1,10 +1,12 @@
 """Independent tasks, in this process or on a Dask cluster."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
+from gpureg.backends.protocol import Backend
 from gpureg.errors import InputError
 from gpureg.extras import import_extra
 
@@ -12,6 +14,7 @@ K = TypeVar("K")
 R = TypeVar("R")
 
 _AHEAD = 4  # tasks in flight for each worker thread; more would only hold memory
+_MOST_AT_ONCE = 64
 _CONNECT_SECONDS = 10
 
 
@@ -66,6 +69,27 @@ def completed(
             submit(1)
     finally:
         client.cancel(list(keys))
+
+
+def in_order(work: Callable[[K], R], items: Iterable[K], backend: Backend, client: Any) -> Iterator[R]:
+    """`work` on each item in turn, a few at a time on the backend's threads or on the cluster."""
+
+    def on_device(item: K) -> R:
+        with backend.active():
+            return work(item)
+
+    items = iter(items)
+    width = (
+        _AHEAD * (os.cpu_count() or 1)
+        if client is None
+        else 2 * _AHEAD * max(sum(client.nthreads().values()), 1)
+    )
+    while batch := list(islice(items, min(width, _MOST_AT_ONCE))):
+        if client is None:
+            yield from backend.map(on_device, batch)
+        else:
+            results = dict(completed(on_device, ((k, (item,)) for k, item in enumerate(batch)), client))
+            yield from (results.pop(k) for k in range(len(batch)))
 
 
 class _Call:

@@ -1,6 +1,7 @@
 """Options and exit statuses that the subcommands share."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -27,6 +28,11 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask schedul
 Seed = Annotated[int, Option(help="Of every random choice.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def verdict(reliable: bool, reason: str, notes: Sequence[str]) -> list[str]:
+    """The lines that open a job's outcome."""
+    return [f"{'Reliable' if reliable else 'Doubtful'}: {reason}.", *(f"Note: {note}." for note in notes)]
 
 
 def finish(record: dict[str, Any], lines: list[str], *, as_json: bool, reliable: bool = True) -> None:

@@ -64,9 +64,8 @@ def register(
     )
     gpureg.save(result, output, report=report, interpolation=interpolation, fill=fill, overwrite=overwrite)
     lines = [
-        f"{'Reliable' if result.reliable else 'Doubtful'}: {result.reason}.",
+        *common.verdict(result.reliable, result.reason, result.notes),
         f"From fixed to moving, {describe_motion(result)}.",
-        *(f"Note: {note}." for note in result.notes),
         f"Wrote {output} ({result.backend} backend).",
     ]
     common.finish(record(result), lines, as_json=as_json, reliable=result.reliable)

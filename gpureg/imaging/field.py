@@ -62,13 +62,12 @@ class Field:
 
     def blurred(self, sigma: float) -> "Field":
         """A Gaussian blur, `sigma` in units of `resolution`. Holes neither spread nor leak."""
-        if not self.has_holes:
-            return self.holding(self._gaussian(self.values, sigma))
-        xp = self.backend.xp
-        missing = xp.isnan(self.values)
-        total = self._gaussian(xp.where(missing, np.float32(0), self.values), sigma)
-        weight = self._gaussian((~missing).astype(np.float32), sigma)
-        return self.holding(total / xp.where(missing, np.float32(np.nan), weight))
+        widths = (round(sigma * self.resolution / spacing, 2) for spacing in self.grid.spacing.tolist())
+        return self._smoothed([gaussian_taps(width) if width >= _LEAST_SIGMA else None for width in widths])
+
+    def averaged(self, radius: int) -> "Field":
+        """The mean over a box of 2 * radius + 1 pixels a side. Holes neither spread nor leak."""
+        return self._smoothed([np.full(2 * radius + 1, 1 / (2 * radius + 1))] * self.grid.ndim)
 
     def gradient(self) -> list[DeviceArray]:
         """The change over one `resolution` along the world's x, y[, z]."""
@@ -91,11 +90,18 @@ class Field:
         xp = self.backend.xp
         return xp.where(xp.isnan(self.values), np.float32(0), self.values) if self.has_holes else self.values
 
-    def _gaussian(self, values: DeviceArray, sigma: float) -> DeviceArray:
-        for k, spacing in enumerate(self.grid.spacing):
-            if (pixels := round(sigma * self.resolution / spacing, 2)) >= _LEAST_SIGMA:
-                values = self.backend.filter(values, gaussian_taps(pixels), values.ndim - 1 - k)
-        return values
+    def _smoothed(self, taps: Sequence[Floats | None]) -> "Field":
+        def smooth(values: DeviceArray) -> DeviceArray:
+            for k, along in enumerate(taps):
+                values = values if along is None else self.backend.filter(values, along, values.ndim - 1 - k)
+            return values
+
+        if not self.has_holes:
+            return self.holding(smooth(self.values))
+        xp = self.backend.xp
+        missing = xp.isnan(self.values)
+        weight = smooth((~missing).astype(np.float32))
+        return self.holding(smooth(self.filled()) / xp.where(missing, np.float32(np.nan), weight))
 
 
 @lru_cache(maxsize=1024)

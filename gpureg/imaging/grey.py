@@ -1,5 +1,6 @@
 """From a user's image and mask to the grey values that are matched."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -41,7 +42,8 @@ class Grey:
         pixels, count = image.pixels, image.pixels.shape[-1] - image.has_alpha
         weights = LUMINANCE if image.colour and count == 3 else np.full(count, 1 / count)
         if channel is not None and count > 1:
-            pixels, weights = pixels[..., _channel_index(image, channel), None], np.ones(1)
+            index = channel_index(channel, count, image.channel_names, image.colour, image.name)
+            pixels, weights = pixels[..., index, None], np.ones(1)
         elif image.has_alpha:
             weights = np.append(weights, 0)
         present = image.present()
@@ -109,15 +111,16 @@ def bounding_box(flags: Flags) -> Box:
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 
 
-def _channel_index(image: Image, channel: int | str) -> int:
-    names = [name.lower() for name in image.channel_names or ("red", "green", "blue") * image.colour]
-    count = image.pixels.shape[-1]
+def channel_index(channel: int | str, count: int, names: Sequence[str], colour: bool, owner: str) -> int:
+    """A channel's index from its index or its name, in any letter case."""
+    names = names or ("red", "green", "blue") * colour
+    lowered = [name.lower() for name in names]
     if str(channel).isdecimal() and int(channel) < count:
         return int(channel)
-    if str(channel).lower() in names:
-        return names.index(str(channel).lower())
-    known = f" or {', '.join(image.channel_names or names)}" if names else ""
-    raise InputError(f"{image.name} has no channel {channel!r}; choose from 0 to {count - 1}{known}")
+    if str(channel).lower() in lowered:
+        return lowered.index(str(channel).lower())
+    known = f" or {', '.join(names)}" if names else ""
+    raise InputError(f"{owner} has no channel {channel!r}; choose from 0 to {count - 1}{known}")
 
 
 def _mask_values(mask: Image, image: Image) -> Flags:

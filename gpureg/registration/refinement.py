@@ -4,8 +4,8 @@ import numpy as np
 
 from gpureg.arrays import Floats
 from gpureg.metrics.orientation import Orientation
+from gpureg.optimizers.newton import newton
 from gpureg.recipe import Recipe
-from gpureg.registration.newton import newton
 from gpureg.registration.patches import patch_view, textured_places
 from gpureg.registration.scene import Scene
 from gpureg.registration.stage import Stage
@@ -78,15 +78,15 @@ def _climb(stage: Stage, matrix: Floats, recipe: Recipe, trace: Trace) -> tuple[
     scene, size = stage.scene, stage.scene.model.size(stage.scene.ndim)
 
     def moved(parameters: Floats) -> Floats:
-        return np.asarray(scene.moved(matrix[None], parameters[None])[0])
+        return np.asarray(scene.moved(matrix[None], parameters)[0])
 
     def objective(parameters: Floats) -> Floats:
         scores = stage.measure(moved(parameters)).values
         trace.record(scores[0])
-        return scores
+        return scores[None]
 
     if recipe.optimizer is None:
-        best = moved(newton(objective, size, _CLOUD * stage.resolution)[None])
+        best = moved(newton(objective, 1, size, _CLOUD * stage.resolution).parameters[None])
     else:
         best = stage.climb(
             matrix[None],

@@ -81,7 +81,8 @@ class _Trial:
             *(cell.distortion.apply(moving, r, uniform_scale=not self.model.stretches) for r in randoms),
             strict=True,
         )
-        self.which: Integers = np.arange(plan.runs) % draws
+        # The runs of one draw lie together, so that its images stay in the cache between them.
+        self.which: Integers = np.arange(plan.runs) * draws // plan.runs
         self.truths = (np.array(motions) @ self.start)[self.which]
         self.fixed = _stacked(fixed, backend.xp.concatenate([fixed.values] * draws))
         self.moving = _stacked(moving, backend.upload(np.array(distorted)))

@@ -24,7 +24,7 @@ class Distortion:
         blur: A Gaussian's deviation, in pixels.
         shading: The depth of a linear ramp of brightness along x + y; 0.4 is 40%.
         noise: The variance of Gaussian noise.
-        draws: How many random motions and noises the runs take in turn.
+        draws: How many random motions and noises the runs are shared among.
     """
 
     name: str = ""

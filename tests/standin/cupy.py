@@ -18,6 +18,7 @@ FUNCTIONS = (
     "isnan",
     "maximum",
     "minimum",
+    "rint",
     "sqrt",
     "stack",
     "where",

@@ -22,6 +22,11 @@ class CpuBackend(NumpyBackend):
     name = "cpu"
     hardware = f"Numba, {thread_count()} threads"
 
+    def __init__(self) -> None:
+        # glibc returns freed memory to the system, and faults it in again for the next temporary
+        # array, until it has seen a block this large freed. That can double the time of a filter.
+        np.empty(2**25 - 2**16, np.uint8)
+
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return thread_map(work, items)
 
@@ -32,7 +37,10 @@ class CpuBackend(NumpyBackend):
         shrunk = np.empty(as_volume(shape), np.float32)
         lines = as_volume(pixels.shape[:-1])[:2]
         mask = np.empty((*lines, 0), bool) if mask is None else mask.reshape(*lines, -1)
-        inputs = _frozen(pixels.reshape(*lines, -1)), _frozen(mask), weights
+        # Single precision is twice as fast, and serves unless the pixels or their window are extreme.
+        plain = 1e-18 < window.high - window.low < 1e18
+        real = np.result_type(pixels.dtype, np.float32 if plain else np.float64)
+        inputs = _frozen(pixels.reshape(*lines, -1)), _frozen(mask), weights.astype(real)
         settings = float(window.low), 1 / (window.high - window.low), as_volume(factors)
         split(filtering.shrink, prod(shape[:-1]), 0.4 * pixels.size, *inputs, *settings, shrunk)
         return shrunk.reshape(shape)

@@ -42,6 +42,12 @@ class CudaBackend:
         self._kernels: dict[tuple[sources.Source, str], Any] = {}
         self._constants: dict[tuple[str, bytes], DeviceArray] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """On a cluster's worker, it stands for that worker's own card."""
+        from gpureg.backends.selection import get_backend
+
+        return get_backend, (self.name,)
+
     @contextmanager
     def active(self) -> Iterator[None]:
         try:

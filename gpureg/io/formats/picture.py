@@ -3,6 +3,7 @@
 import threading
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image as Pillow
@@ -35,6 +36,21 @@ def read(path: Path, axes: str | None) -> Image:
     pixels = upright(pixels, exif.get(_EXIF_ORIENTATION, 1))
     image = Image.from_array(pixels, axes="yxc"[: pixels.ndim], name=str(path))
     return replace(image, colour=pixels.ndim == 3)
+
+
+def header_layout(path: Path) -> tuple[tuple[int, int, int], np.dtype[Any]]:
+    """The height, width and samples without alpha, and the dtype, that `read` will give."""
+    with open_header(path) as picture, path.open("rb") as file:
+        exif = Pillow.Exif()
+        exif.load(picture.info.get("exif", b""))
+        width, height = picture.size[:: -1 if exif.get(_EXIF_ORIENTATION, 1) in (5, 6, 7, 8) else 1]
+        if picture.format == "PNG":
+            depth, kind = file.read(26)[24:]
+            return (height, width, 3 if kind & 2 else 1), np.dtype(np.uint16 if depth == 16 else np.uint8)
+        if picture.format == "JPEG":
+            return (height, width, 1 if picture.mode == "L" else 3), np.dtype(np.uint8)
+    image = read(path, None)
+    return (height, width, image.pixels.shape[-1] - image.has_alpha), image.pixels.dtype
 
 
 def open_header(path: Path) -> Pillow.Image:

@@ -32,7 +32,7 @@ def read(path: Path, axes: str | None) -> Image:
             return geotiff.read(path, axes)
         require_memory(str(path), series.nbytes)
         pixels, letters = _as_shown(series.asarray(), series.axes, file)
-        sizes, names = pixel_sizes(file), channel_names(file)
+        sizes, names = pixel_sizes(file, ome := ome_pixels(file)), channel_names(ome)
         nodata = page.nodata if _GDAL_NODATA in page.tags else None
     image = from_named_axes(pixels, letters, axes, str(path))
     channels, has_alpha = image.pixels.shape[-1], any(page.extrasamples)
@@ -50,7 +50,7 @@ def read(path: Path, axes: str | None) -> Image:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tifffile.TiffFile]:
+def opened(path: Path, **options: Any) -> Iterator[tifffile.TiffFile]:
     """Raise on a damaged file, where tifffile would log the damage and go on with part of it."""
     reader, damage = threading.get_ident(), []
 
@@ -64,12 +64,19 @@ def opened(path: Path) -> Iterator[tifffile.TiffFile]:
 
     tifffile.logger().addFilter(intercept)
     try:
-        with tifffile.TiffFile(path) as file:
+        with tifffile.TiffFile(path, **options) as file:
             yield file
     finally:
         tifffile.logger().removeFilter(intercept)
     if damage:
         raise ValueError(f"it is truncated or damaged ({damage[0]})")
+
+
+def is_plain(file: tifffile.TiffFile) -> bool:
+    """Whether the first page's stored values are what a viewer shows."""
+    page = file.pages.first
+    direct = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    return direct and not any(page.extrasamples) and page.tags.valueof("Orientation", 1) == 1
 
 
 def _as_shown(pixels: Pixels, letters: str, file: tifffile.TiffFile) -> tuple[Pixels, str]:
@@ -92,9 +99,9 @@ def ome_pixels(file: tifffile.TiffFile) -> ElementTree.Element | None:
     return ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels") if file.ome_metadata else None
 
 
-def pixel_sizes(file: tifffile.TiffFile) -> list[Length]:
+def pixel_sizes(file: tifffile.TiffFile, ome: ElementTree.Element | None) -> list[Length]:
     """Along x, y and z, from OME or ImageJ metadata. Plain DPI does not count."""
-    if (ome := ome_pixels(file)) is not None:
+    if ome is not None:
         return [
             (float(ome.get(f"PhysicalSize{a}", "nan")), ome.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ"
         ]
@@ -108,9 +115,8 @@ def pixel_sizes(file: tifffile.TiffFile) -> list[Length]:
     ]
 
 
-def channel_names(file: tifffile.TiffFile) -> tuple[str, ...]:
+def channel_names(ome: ElementTree.Element | None) -> tuple[str, ...]:
     """From OME metadata, if every channel has one."""
-    ome = ome_pixels(file)
     names = () if ome is None else tuple(channel.get("Name", "") for channel in ome.findall("{*}Channel"))
     return names if all(names) else ()
 

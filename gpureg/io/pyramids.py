@@ -1,0 +1,177 @@
+"""Writing images of any size block by block, with their smaller levels."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from gpureg.arrays import Pixels
+from gpureg.geometry.grid import Grid
+from gpureg.io.images import WRITERS, suffix_of
+
+BLOCK = 1024  # pixels a side
+_CLASSIC_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """An image that is too large to hold.
+
+    Attributes:
+        grid: 2D, or 3D if there are several depths.
+        times: The number of time points.
+        channels: The number of channels, each a plane of its own.
+        samples: The values of a pixel in one plane: 3 for colour.
+        dtype: Of the pixels.
+        channel_names: If they are known.
+    """
+
+    grid: Grid
+    times: int
+    channels: int
+    samples: int
+    dtype: np.dtype[Any]
+    channel_names: tuple[str, ...] = ()
+
+    @property
+    def extent(self) -> tuple[int, int, int]:
+        """The numbers of times, channels and depths, which order the planes."""
+        return self.times, self.channels, prod(self.grid.shape[:-2])
+
+    @property
+    def nbytes(self) -> int:
+        """Of all the pixels."""
+        return self.times * self.channels * prod(self.grid.shape) * self.samples * self.dtype.itemsize
+
+    def blocks(self) -> Iterator[tuple[int, tuple[int, int], tuple[int, int, int]]]:
+        """Each block's plane, its corner's x and y, and its shape, in the order that files take them."""
+        height, width = self.grid.shape[-2:]
+        for plane, y, x in product(range(prod(self.extent)), range(0, height, BLOCK), range(0, width, BLOCK)):
+            yield plane, (x, y), (min(BLOCK, height - y), min(BLOCK, width - x), self.samples)
+
+    def levels(self) -> list["Canvas"]:
+        """This and its halvings, down to one block."""
+        if max(self.grid.shape[-2:]) <= BLOCK:
+            return [self]
+        halved = self.grid.shrunk((1, 2, 2)[-self.grid.ndim :])
+        shape = (*self.grid.shape[:-2], *((n + 1) // 2 for n in self.grid.shape[-2:]))
+        return [self, *replace(self, grid=replace(halved, shape=shape)).levels()]
+
+
+def is_streamed(path: Path) -> bool:
+    """Whether the format is written block by block; the others are written from memory."""
+    return WRITERS.get(suffix_of(path)) in ("tiff", "ome_zarr")
+
+
+def write_blocks(path: Path, canvas: Canvas, blocks: Iterator[Pixels]) -> None:
+    """A pyramidal OME-TIFF or OME-Zarr, or a plain tiled TIFF, from blocks in the canvas's order."""
+    is_zarr = WRITERS[suffix_of(path)] == "ome_zarr"
+    levels = canvas.levels() if is_zarr or ".ome." in path.name.lower() else [canvas]
+    (_write_zarr if is_zarr else _write_tiff)(path, levels, _pyramid(levels, blocks, path.parent))
+
+
+def _pyramid(levels: list[Canvas], blocks: Iterator[Pixels], folder: Path) -> Iterator[Iterator[Pixels]]:
+    """Each level's blocks. While one level passes, its halved blocks wait on disk for the next."""
+    if len(levels) == 1:
+        yield blocks
+        return
+    with tempfile.TemporaryFile(dir=folder) as file:
+        spool = _Spool(file, levels[0].dtype)
+        yield (
+            spool.keep(plane, corner, block)
+            for (plane, corner, _), block in zip(levels[0].blocks(), blocks, strict=True)
+        )
+        yield from _pyramid(levels[1:], (spool.assemble(*place) for place in levels[1].blocks()), folder)
+
+
+class _Spool:
+    def __init__(self, file: IO[bytes], dtype: np.dtype[Any]) -> None:
+        self._file, self._dtype = file, dtype
+        self._index: dict[tuple[int, int, int], tuple[int, tuple[int, ...]]] = {}
+
+    def keep(self, plane: int, corner: tuple[int, int], block: Pixels) -> Pixels:
+        half = _halved(block)
+        self._index[plane, corner[0] // 2, corner[1] // 2] = self._file.tell(), half.shape
+        self._file.write(half.data)
+        return block
+
+    def assemble(self, plane: int, corner: tuple[int, int], shape: tuple[int, int, int]) -> Pixels:
+        block = np.empty(shape, self._dtype)
+        for y, x in product(*(range(0, n, BLOCK // 2) for n in shape[:2])):
+            offset, part = self._index[plane, corner[0] + x, corner[1] + y]
+            self._file.seek(offset)
+            block[y : y + part[0], x : x + part[1]] = np.frombuffer(
+                self._file.read(prod(part) * block.itemsize), self._dtype
+            ).reshape(part)
+        return block
+
+
+def _halved(block: Pixels) -> Pixels:
+    if block.shape[0] % 2 or block.shape[1] % 2:
+        block = np.pad(block, [(0, n % 2) for n in block.shape[:2]] + [(0, 0)], "edge")
+    rows = np.add(block[::2], block[1::2], dtype=np.result_type(block.dtype, np.float32))
+    means = (rows[:, ::2] + rows[:, 1::2]) * 0.25
+    return np.asarray((means if block.dtype.kind == "f" else np.rint(means)).astype(block.dtype))
+
+
+def _write_tiff(path: Path, levels: list[Canvas], pyramid: Iterator[Iterator[Pixels]]) -> None:
+    import tifffile
+
+    from gpureg.io.formats.microscopy import has_size
+    from gpureg.io.formats.tiff import ome_metadata
+
+    top = levels[0]
+    leading = {letter: n for letter, n in zip("TCZ", top.extent, strict=True) if n > 1}
+    samples = (top.samples,) * (top.samples > 1)
+    ome = ".ome." in path.name.lower() or has_size(top.grid) or bool(top.channel_names)
+    metadata = {"axes": "".join(leading) + "YX" + "S" * len(samples)} | (
+        ome_metadata(top.grid, top.channel_names) if ome else {}
+    )
+    options: dict[str, Any] = {
+        "dtype": top.dtype, "tile": (BLOCK, BLOCK), "buffersize": 2**25, "maxworkers": os.cpu_count(),
+        "photometric": "rgb" if top.samples == 3 else "minisblack",
+        "planarconfig": "contig" if samples else None, "compression": "zlib", "compressionargs": {"level": 1},
+        "predictor": top.dtype.kind != "f" and top.dtype.itemsize <= 4,
+    }  # fmt: skip
+    with tifffile.TiffWriter(path, bigtiff=top.nbytes > _CLASSIC_BYTES, ome=ome) as file:
+        for level, blocks in zip(levels, pyramid, strict=True):
+            own: dict[str, Any] = (
+                {"subifds": len(levels) - 1, "metadata": metadata}
+                if level is top
+                else {"subfiletype": 1, "metadata": None}
+            )
+            file.write(blocks, shape=(*leading.values(), *level.grid.shape[-2:], *samples), **options, **own)
+
+
+def _write_zarr(path: Path, levels: list[Canvas], pyramid: Iterator[Iterator[Pixels]]) -> None:
+    from gpureg.io.formats import ome_zarr
+
+    top = levels[0]
+    names = top.channel_names or ("red", "green", "blue") * (top.samples == 3 and top.channels == 1)
+    channels = top.channels * top.samples
+    arrays = ome_zarr.create(
+        path,
+        [level.grid for level in levels],
+        channels,
+        top.dtype,
+        names if len(names) == channels else (),
+        top.times,
+    )
+    for level, blocks, array in zip(levels, pyramid, arrays, strict=True):
+        for (plane, (x, y), _), block in zip(level.blocks(), blocks, strict=True):
+            time, channel, depth = map(int, np.unravel_index(plane, level.extent))
+            for sample in range(top.samples):
+                index = zip(
+                    (time, channel * top.samples + sample, depth),
+                    (top.times, channels, top.extent[2]),
+                    strict=True,
+                )
+                array[(*(k for k, n in index if n > 1), slice(y, y + BLOCK), slice(x, x + BLOCK))] = block[
+                    ..., sample
+                ]

@@ -1,0 +1,1 @@
+"""Stitching: open a scan, measure its seams, place its tiles, and fuse them."""

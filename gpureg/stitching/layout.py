@@ -1,0 +1,161 @@
+"""Finding the seams of a scan, from as much or as little as is known of its layout."""
+
+from collections.abc import Iterator
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+
+from gpureg.arrays import Floats
+from gpureg.parallel import in_order
+from gpureg.progress import Progress
+from gpureg.stitching.graph import Groups, Pair, corroborated, join, nearest, neighbours
+from gpureg.stitching.proposals import Proposal, Proposer
+from gpureg.stitching.scan import Scan
+from gpureg.stitching.seams import LIKELY, SURE, Seam, SeamGauge
+from gpureg.stitching.stage import fit_stage
+
+_CHUNK = 32  # seams of one task: few enough for their tiles to stay in the cache
+_PROBES = 24  # pairs searched whole, to learn how the stage is wrong
+_POSSIBLE = 4.5  # a lower peak is where chance put it
+_PROMISING = 7.0  # a whole search's peak; chance reaches about 6
+_BEST_FEW = 6  # proposals that are checked for each tile, when every pair is searched
+_MOST_PAIRS = 50_000  # of that search, which is quadratic
+_CROWD = 40  # neighbours a tile; with more, the positions are in too large a unit
+
+
+class SeamFinder:
+    """Tries the cheapest searches first, and each pair of tiles by each search only once."""
+
+    def __init__(
+        self, scan: Scan, proposer: Proposer, gauge: SeamGauge, client: Any, progress: Progress
+    ) -> None:
+        self.scan, self._proposer, self._gauge, self._client, self._progress = (
+            scan,
+            proposer,
+            gauge,
+            client,
+            progress,
+        )
+        self._seams: dict[Pair, Seam] = {}
+        self._searched: set[Pair] = set()
+        self._unchecked: dict[Pair, Proposal] = {}
+        self._faint: dict[Pair, Seam] = {}
+        self._measured = 0
+        self.groups = join([], scan.sizes)
+
+    def find(self) -> Groups:
+        """Every seam that can be trusted."""
+        count = len(self.scan.tiles)
+        if self.scan.stage is not None and count > 1:
+            self._follow_stage(self.scan.stage)
+        if self.groups.sizes.max() <= count / 2 or not self.scan.measured:
+            self._search_without_layout()
+        self._close_loops()
+        return self.groups
+
+    def _follow_stage(self, stage: Floats) -> None:
+        count, sizes = len(stage), self.scan.sizes
+        self._near(stage)
+        if (
+            len(self.groups.seams) < 0.6 * len(self._neighbours(stage))
+            or self.groups.sizes.max() <= count / 2
+        ):
+            # The stage may be flipped, swapped or in another unit: a few whole searches tell how.
+            pairs = self.groups.apart(nearest(stage))
+            self._anywhere([pairs[k] for k in np.random.default_rng(0).permutation(len(pairs))[:_PROBES]])
+            fitted = fit_stage(stage, self.groups, sizes)
+            if np.abs(fitted - np.eye(2)).max() > 0.03:
+                self._near(stage := stage @ fitted.T)
+        pairs = self.groups.apart(self._neighbours(stage) or nearest(stage))
+        if self.groups.sizes.max() > count / 2:  # the stage is sound, so blank tiles need no wider search
+            blank = {
+                k
+                for k in set(np.ravel(pairs).tolist())
+                if self.groups.sizes[k] == 1 and self._proposer.thumbnails.is_blank(k)
+            }
+            pairs = [pair for pair in pairs if blank.isdisjoint(pair)]
+        self._anywhere(pairs)
+        self._near(stage, corners=True)
+
+    def _neighbours(self, places: Floats, *, corners: bool = False) -> list[Pair]:
+        area = (np.ptp(places, axis=0) + self.scan.typical).prod() / self.scan.typical.prod()
+        return neighbours(places, self.scan.sizes, corners=corners) if len(places) < _CROWD * area / 4 else []
+
+    def _near(self, places: Floats, *, corners: bool = False) -> None:
+        found = self._proposer.near(self.groups.apart(self._neighbours(places, corners=corners)), places)
+        self._accept([proposal for proposal in found if proposal.height > _POSSIBLE], SURE)
+
+    def _anywhere(self, pairs: list[Pair], least: float = _PROMISING) -> None:
+        """Search pairs whole, and check the best few proposals of each tile."""
+        self._unchecked |= {
+            p[:2]: p for p in self._proposer.anywhere([pair for pair in pairs if pair not in self._searched])
+        }
+        self._searched.update(pairs)
+        found = [self._unchecked[pair] for pair in pairs if pair in self._unchecked]
+        checked, chosen, sizes = np.zeros(len(self.scan.tiles), int), [], self.groups.sizes
+        for proposal in sorted((p for p in found if p.height > least), key=lambda p: -p.height):
+            ends = [k for k in proposal[:2] if sizes[k] <= len(sizes) / 2]
+            if not ends or checked[ends].min() < _BEST_FEW:
+                checked[ends] += 1
+                chosen.append(self._unchecked.pop(proposal[:2]))
+        self._accept(sorted(chosen, key=lambda p: p[:2]), SURE)
+
+    def _search_without_layout(self) -> None:
+        """Files that follow each other, then the lines that those make, and only then every pair."""
+        count = len(self.scan.tiles)
+        self._anywhere(self.groups.apart(list(pairwise(range(count)))))
+        for end in (0.5, 0.25, 0.75):
+            lines = [line for line in self._members() if len(line) > 1]
+            self._anywhere(
+                [
+                    (min(i, j), max(i, j))
+                    for a, b in pairwise(lines)
+                    for i in [a[int(end * len(a))]]
+                    for j in b
+                ]
+            )
+        for least in (_PROMISING, _POSSIBLE):
+            self._close_loops()
+            members = self._members()
+            if (count**2 - sum(len(group) ** 2 for group in members)) / 2 <= _MOST_PAIRS:
+                self._anywhere(
+                    [(min(i, j), max(i, j)) for a, b in combinations(members, 2) for i in a for j in b], least
+                )
+
+    def _members(self) -> list[list[int]]:
+        members: dict[int, list[int]] = {}
+        for tile, label in enumerate(self.groups.labels.tolist()):
+            members.setdefault(label, []).append(tile)
+        return list(members.values())
+
+    def _close_loops(self) -> None:
+        """Overlaps that the seams so far imply, but that have none of their own."""
+        if backed := corroborated(list(self._faint.values()), self.groups, SURE):
+            self._seams |= {seam[:2]: seam for seam in backed}
+            self.groups = join(list(self._seams.values()), self.scan.sizes)
+        poses, have, proposals = self.groups.poses, {seam[:2] for seam in self.groups.seams}, []
+        for members in (members for members in self._members() if len(members) > 2):
+            for a, b in neighbours(poses[members, :2, 2], self.scan.sizes[members]):
+                if (pair := (members[a], members[b])) not in have:
+                    proposals.append(Proposal(*pair, np.linalg.solve(poses[pair[1]], poses[pair[0]]), 0))
+        self._accept(proposals, LIKELY)
+
+    def _accept(self, proposals: list[Proposal], least: float) -> None:
+        tiles, accepted = self.scan.tiles, False
+        jobs = [(proposal, (tiles[proposal.first], tiles[proposal.second])) for proposal in proposals]
+        for seams in in_order(self._gauge.measure, _chunks(jobs), self._gauge.matcher.backend, self._client):
+            for seam in (seam for seam in seams if seam.evidence > LIKELY):
+                (self._seams if seam.evidence > least else self._faint)[seam[:2]] = seam
+                accepted |= seam.evidence > least
+            self._measured += len(seams)
+            self._progress("Measuring seams", 0.35 + 0.6 * min(self._measured / (2 * len(tiles)), 1))
+        if accepted:
+            self.groups = join(list(self._seams.values()), self.scan.sizes)
+
+
+def _chunks(jobs: list[Any]) -> Iterator[list[Any]]:
+    """An even number of equal parts, which keeps two or more threads busy on a small scan."""
+    parts = 2 * -(-len(jobs) // (2 * _CHUNK))
+    edges = [len(jobs) * part // max(parts, 1) for part in range(parts + 1)]
+    return (jobs[start:stop] for start, stop in pairwise(edges) if stop > start)

@@ -1,0 +1,192 @@
+"""From seams to every tile's place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from gpureg.arrays import Flags, Floats
+from gpureg.geometry.matrices import homogeneous
+from gpureg.geometry.rotations import rotation
+from gpureg.stitching.graph import Groups
+from gpureg.stitching.scan import Scan
+from gpureg.stitching.seams import Seam
+from gpureg.stitching.stage import describe_stage, grid_in_file_order, group_means, offsets_by_stage
+
+_ROUNDS = 5
+_HUBER = 3.0  # deviations
+_LEAST_FLOOR = 0.003  # pixels
+_FEW_JOINED = 0.6  # of the tiles; with fewer in the largest group, the mosaic is doubtful
+_LOOSE = 0.003  # of a tile, plus a pixel: a typical residual above this shows in the mosaic
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the tiles lie, and how far to trust it.
+
+    Attributes:
+        poses: Each tile's matrix from its pixels to the mosaic's.
+        placed_by: For each tile: `seams`, `stage` or `nothing`.
+        seams: Those that were used.
+        residuals: How far each seam is from closing, in pixels.
+        reliable: False when tiles may be misplaced.
+        reason: Why.
+        notes: What was found to be wrong with the stated layout.
+    """
+
+    poses: Floats
+    placed_by: list[str]
+    seams: list[Seam]
+    residuals: Floats
+    reliable: bool
+    reason: str
+    notes: tuple[str, ...] = ()
+
+
+def place_tiles(scan: Scan, groups: Groups) -> Placement:
+    """Solve each group by robust least squares, and let the stage put the groups together."""
+    groups, residuals = _solve(groups, scan.typical.min())
+    stage = (
+        grid_in_file_order(groups, scan.sizes)
+        if scan.stage is None and groups.sizes.min() < len(scan.tiles)
+        else scan.stage
+    )
+    poses, main = groups.poses, groups.labels == np.bincount(groups.labels).argmax()
+    notes = (
+        [] if scan.stage is None else describe_stage(scan.stage, groups, scan.sizes, measured=scan.measured)
+    )
+    poses[:, :2, 2] += (
+        _set_aside(groups, scan.sizes)
+        if stage is None
+        else offsets_by_stage(stage, groups, scan.sizes, measured=scan.measured)
+    )
+    if len(scan.tiles) == 1:
+        return as_given(scan)
+    joined = groups.sizes > 1
+    placed_by = np.where(
+        joined & (main | (stage is not None)), "seams", "nothing" if stage is None else "stage"
+    ).tolist()
+    reliable, reason = _verdict(scan, placed_by, main & joined, residuals)
+    return Placement(
+        _from_zero(poses, scan.sizes), placed_by, groups.seams, residuals, reliable, reason, tuple(notes)
+    )
+
+
+def as_given(scan: Scan) -> Placement:
+    """The scan's own positions, taken as they are."""
+    poses = homogeneous(rotation(np.radians(scan.angles)[:, None]), 0.0 if scan.stage is None else scan.stage)
+    return Placement(
+        _from_zero(poses, scan.sizes),
+        ["stage"] * len(poses),
+        [],
+        np.empty(0),
+        True,
+        "the positions were taken as given",
+    )
+
+
+def corners(poses: Floats, sizes: Floats) -> Floats:
+    """The (n, 4, 2) corner pixels of the tiles, in the mosaic."""
+    own = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (sizes[:, None] - 1)
+    return np.asarray(own @ poses[:, :2, :2].swapaxes(1, 2) + poses[:, None, :2, 2])
+
+
+def _from_zero(poses: Floats, sizes: Floats) -> Floats:
+    poses[:, :2, 2] -= corners(poses, sizes).min(axis=(0, 1))
+    return poses
+
+
+def _solve(groups: Groups, side: float) -> tuple[Groups, Floats]:
+    """Gauss-Newton, each seam weighted by its covariance plus a floor learnt from how the loops close."""
+    if not groups.seams:
+        return groups, np.empty(0)
+    first, second, matrices, own, covariances, _, _ = map(np.array, zip(*groups.seams, strict=True))
+    count, size = len(groups.labels), covariances.shape[-1]
+    tiles, points = (
+        np.array([first, second]),
+        np.array([own, np.einsum("sij,sj->si", matrices[:, :2, :2], own) + matrices[:, :2, 2]]),
+    )
+    state = np.column_stack(
+        [groups.poses[:, :2, 2], np.arctan2(groups.poses[:, 1, 0], groups.poses[:, 0, 0])]
+    )
+    turns, reach = np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0]), np.array([1, 1, 3 / side])[:size]
+    columns = np.broadcast_to(
+        (tiles[..., None] * size + np.arange(size))[:, :, None], (2, len(first), size, size)
+    )
+    rows = np.broadcast_to(np.arange(len(first) * size).reshape(-1, size, 1), columns.shape)
+    floor, robust = 0.1, np.ones(len(first))
+
+    def misses() -> tuple[Floats, Floats]:
+        arms = np.einsum("tsij,tsj->tsi", rotation(state[tiles, 2:]), points)
+        ends = np.concatenate([arms + state[tiles, :2], state[tiles, 2:]], axis=2)
+        return (ends[0] - ends[1] - np.outer(turns, [0, 0, 1]))[:, :size], arms
+
+    for _ in range(_ROUNDS):
+        (miss, arms), whitening = (
+            misses(),
+            np.linalg.inv(np.linalg.cholesky(covariances + np.diag((floor * reach) ** 2))),
+        )
+        jacobians = (
+            homogeneous(np.eye(2), arms[..., ::-1] * [-1, 1])[..., :size, :size]
+            * np.array([1, -1])[:, None, None, None]
+        )
+        weighted = whitening * np.sqrt(robust)[:, None, None]
+        design = sparse.csc_array(
+            ((weighted @ jacobians).ravel(), (rows.ravel(), columns.ravel())), shape=(miss.size, count * size)
+        )
+        # Each group may drift as a whole; holding its first tile removes that freedom.
+        held = sparse.diags_array(np.outer(groups.labels == np.arange(count), reach**-2.0).ravel())
+        state[:, :size] -= spsolve(
+            (design.T @ design + held).tocsc(), design.T @ (weighted @ miss[..., None]).ravel()
+        ).reshape(count, size)
+        miss = misses()[0]
+        floor = max(float(np.median(np.linalg.norm(miss[:, :2], axis=1))), _LEAST_FLOOR)
+        deviations = np.sqrt(
+            np.einsum(
+                "si,si->s",
+                miss,
+                np.linalg.solve(covariances + np.diag((floor * reach) ** 2), miss[..., None])[..., 0],
+            )
+        )
+        robust = 1 / np.maximum(deviations / _HUBER, 1)
+    upright = homogeneous(rotation(-group_means(state[:, 2:], groups.labels)))
+    poses = upright @ homogeneous(rotation(state[:, 2:]), state[:, :2])
+    return groups._replace(poses=poses), np.linalg.norm(miss[:, :2], axis=1)
+
+
+def _set_aside(groups: Groups, sizes: Floats) -> Floats:
+    """With nothing to go by, other groups go in rows under the largest, where they hide nothing."""
+    outlines, offsets = corners(groups.poses, sizes), np.zeros(sizes.shape)
+    labels = sorted(set(groups.labels.tolist()), key=lambda label: -np.sum(groups.labels == label))
+    gap, x, top, bottom, width = 0.05 * sizes.min(), 0.0, 0.0, 0.0, 0.0
+    for label in labels:
+        points = outlines[groups.labels == label].reshape(-1, 2)
+        extent = np.ptp(points, axis=0) + gap
+        width = width or max(extent[0], np.sqrt(sizes.prod(axis=1).sum()))
+        if x and (x + extent[0] > width or label == labels[1]):
+            x, top = 0, bottom
+        offsets[groups.labels == label] = np.round([x, top] - points.min(axis=0))
+        x, bottom = x + extent[0], max(bottom, top + extent[1])
+    return offsets
+
+
+def _verdict(scan: Scan, placed_by: list[str], main: Flags, residuals: Floats) -> tuple[bool, str]:
+    count, lost, by_stage = len(placed_by), placed_by.count("nothing"), placed_by.count("stage")
+    causes = (
+        "they may be blank, out of focus, turned (--transform rigid) or overlap too little, "
+        "or another channel may show more"
+    )
+    if lost:
+        return False, f"{lost} of {count} tiles match no others and are set aside below the rest: {causes}"
+    if main.sum() < _FEW_JOINED * count:
+        return False, f"many seams failed, and only {main.sum()} of {count} tiles are joined: {causes}"
+    if (typical := np.median(residuals)) > 1 + _LOOSE * scan.typical.min():
+        return (
+            False,
+            f"the seams disagree by {typical:.1f} px: tiles may be distorted or turned (--transform rigid)",
+        )
+    has_loops = len(residuals) >= count - by_stage
+    agreeing = f" that agree to {typical:.2g} px" * has_loops
+    staged = f", and {by_stage} with no seam by the stage" * (by_stage > 0)
+    return (True, f"{count - by_stage} tiles are placed by {len(residuals)} seams{agreeing}{staged}")

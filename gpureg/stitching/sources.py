@@ -1,0 +1,247 @@
+"""Tiles from arrays and from the headers of files."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from gpureg.arrays import Pixels, computable
+from gpureg.errors import InputError
+from gpureg.extras import import_extra
+from gpureg.geometry.grid import METRES
+from gpureg.geometry.image import Image
+from gpureg.io.formats.microscopy import has_size, length_unit
+from gpureg.io.images import READERS, read, reading, suffix_of
+from gpureg.stitching.tiles import HeldPlane, Tile
+
+
+@dataclass(frozen=True)
+class FilePlane:
+    """A 2D file, as a viewer shows it."""
+
+    path: Path
+
+    def read(self) -> Pixels:
+        return _opaque(read(self.path))
+
+
+@dataclass(frozen=True)
+class TiffPlane:
+    """One page of a TIFF file."""
+
+    path: Path
+    page: int
+
+    def read(self) -> Pixels:
+        import tifffile
+
+        with reading(self.path), tifffile.TiffFile(self.path, is_ome=False, is_mmstack=False) as file:
+            page = file.pages[self.page]
+            pixels = page.asarray(maxworkers=1)
+            return np.moveaxis(pixels, page.axes.index("S"), -1) if "S" in page.axes else pixels[..., None]
+
+
+@dataclass(frozen=True)
+class CziPlane:
+    """One subblock of a CZI file."""
+
+    path: Path
+    position: int
+
+    def read(self) -> Pixels:
+        czifile = import_extra("czifile.czifile", "czi", f"reading {self.path}")
+        with reading(self.path), czifile.CziFile(str(self.path)) as file:
+            pixels = czifile.Segment(file._fh, self.position).data().data()
+            return np.asarray(pixels.reshape(pixels.shape[-3:]))
+
+
+def held_tile(image: Image) -> Tile:
+    """A tile of an image in memory."""
+    pixels = computable(_opaque(image))
+    volume = pixels.reshape(-1, *pixels.shape[-3:])
+    channels = [volume] if image.colour else [volume[..., k, None] for k in range(volume.shape[-1])]
+    planes = tuple(HeldPlane(plane) for channel in channels for plane in channel)
+    spacing = tuple(image.grid.in_unit("um").spacing.tolist()) if has_size(image.grid) else None
+    shape = (*pixels.shape[-3:-1], channels[0].shape[-1])
+    files = (image.path,) if image.path else ()
+    return Tile(
+        image.name,
+        planes,
+        (1, len(channels), len(volume)),
+        shape,
+        pixels.dtype,
+        files,
+        image.channel_names,
+        spacing,
+    )
+
+
+def file_tiles(path: Path) -> list[Tile]:
+    """The tiles that a file holds or, if it is one of an OME-TIFF set, that the set does."""
+    with reading(path):
+        kind = "czi" if path.suffix.lower() == ".czi" else READERS.get(suffix_of(path))
+        if kind == "czi":
+            return _czi_tiles(path)
+        if kind == "tiff":
+            return _tiff_tiles(path)
+        if kind == "picture":
+            return [_picture_tile(path)]
+    return [replace(held_tile(read(path)), name=path.name)]
+
+
+def _opaque(image: Image) -> Pixels:
+    return image.pixels[..., : image.pixels.shape[-1] - image.has_alpha]
+
+
+def _picture_tile(path: Path) -> Tile:
+    from gpureg.io.formats.picture import header_layout
+
+    shape, dtype = header_layout(path)
+    return Tile(path.name, (FilePlane(path),), (1, 1, 1), shape, dtype, (path,))
+
+
+def _tiff_tiles(path: Path) -> list[Tile]:
+    from gpureg.io.formats import tiff
+
+    with tiff.opened(path, is_mmstack=False, omexml=_companion(path)) as file:
+        images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image") if file.ome_metadata else []
+        if len(images) != len(file.series):
+            return [_tiff_tile(path, file, file.series[0], None)]
+        tiles = [
+            _tiff_tile(path, file, series, image) for series, image in zip(file.series, images, strict=True)
+        ]
+    shared = len({tile.files for tile in tiles}) < len(tiles)
+    return [replace(tile, name=f"{tile.name}#{k}") for k, tile in enumerate(tiles)] if shared else tiles
+
+
+def _companion(path: Path) -> str | None:
+    """The metadata that an OME-TIFF keeps in a file beside it."""
+    import tifffile
+
+    if ".ome." not in path.name.lower():
+        return None
+    with tifffile.TiffFile(path) as file:
+        link = ElementTree.fromstring(file.ome_metadata).find("{*}BinaryOnly") if file.ome_metadata else None
+    companion = path.parent / Path(link.get("MetadataFile", "")).name if link is not None else path
+    return (
+        companion.read_text(encoding="utf-8-sig")
+        if companion.suffix == ".ome" and companion.exists()
+        else None
+    )
+
+
+def _tiff_tile(path: Path, file: Any, series: Any, ome: ElementTree.Element | None) -> Tile:
+    from gpureg.io.formats import tiff
+
+    page = series.keyframe
+    if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > page.parent.filehandle.size:
+        raise ValueError("it is truncated")
+    stacking = len(series.shape) - len(page.shape)
+    letters = "".join(letter if letter in "TC" else "Z" for letter in series.axes[:stacking])
+    pages = [
+        None if page is None else TiffPlane(Path(page.parent.filehandle.path), page.index)
+        for page in series.pages
+    ]
+    if None in pages or len(pages) != prod(series.shape[:stacking]):
+        raise ValueError("some of its planes are missing")
+    order = (
+        np.arange(len(pages))
+        .reshape(series.shape[:stacking])
+        .transpose(sorted(range(stacking), key=lambda k: "TCZ".index(letters[k])))
+    )
+    times, channels, depths = (
+        prod(n for n, own in zip(series.shape, letters, strict=False) if own == letter) for letter in "TCZ"
+    )
+    planes: Any = tuple(pages[k] for k in order.flat)
+    shape, dtype = (
+        (page.imagelength, page.imagewidth, page.samplesperpixel),
+        computable(np.empty(0, page.dtype)).dtype,
+    )
+    if len(pages) == 1 and ome is None and not tiff.is_plain(file):
+        shown = held_tile(read(path))
+        planes, shape, dtype = (
+            (FilePlane(path),),
+            (*shown.shape[:2], shown.shape[2] * shown.extent[1]),
+            shown.dtype,
+        )
+    pixels = None if ome is None else ome.find("{*}Pixels")
+    sizes = [
+        size * METRES[unit] * 1e6 if (unit := length_unit(word)) else np.nan
+        for size, word in tiff.pixel_sizes(file, pixels)
+    ]
+    spacing = None if np.isnan(sizes[0]) else tuple(np.nan_to_num(sizes, nan=sizes[0]).tolist())
+    files = tuple(dict.fromkeys(plane.path for plane in planes))
+    return Tile(
+        files[0].name,
+        planes,
+        (times, channels, depths),
+        shape,
+        dtype,
+        files,
+        tiff.channel_names(pixels),
+        spacing,
+        _ome_stage(ome, spacing),
+    )
+
+
+def _ome_stage(
+    image: ElementTree.Element | None, spacing: tuple[float, ...] | None
+) -> tuple[float, float] | None:
+    """In pixels where the pixel size is known. Otherwise its scale is found from the seams."""
+    for where, prefix in (("{*}Pixels/{*}Plane", "Position"), ("{*}StageLabel", "")):
+        element = None if image is None else image.find(where)
+        if element is not None and all(prefix + axis in element.attrib for axis in "XY"):
+            x, y = (
+                float(element.attrib[prefix + axis])
+                * METRES[length_unit(element.get(f"{prefix}{axis}Unit")) or "um"]
+                * 1e6
+                / size
+                for axis, size in zip("XY", spacing or (1, 1), strict=False)
+            )
+            return x, y
+    return None
+
+
+def _czi_tiles(path: Path) -> list[Tile]:
+    with import_extra("czifile", "czi", f"reading {path}").CziFile(str(path)) as file:
+        blocks, metadata = (
+            [block for block in file.subblock_directory if block.stored_shape == block.shape],
+            ElementTree.fromstring(file.metadata()),
+        )
+    starts = [dict(zip(block.axes, block.start, strict=True)) for block in blocks]
+    if (scenes := len({start.get("S") for start in starts})) > 1:
+        raise InputError(f"{path} holds {scenes} scenes; export each as a file of its own")
+    steps = [
+        float(metadata.findtext(f".//Scaling//Distance[@Id='{axis}']/Value") or 0) * 1e6 for axis in "XYZ"
+    ]
+    names = tuple(
+        channel.get("Name", "") for channel in metadata.iterfind(".//Information//Channels/Channel")
+    )
+    fields: dict[Any, dict[tuple[int, ...], Any]] = {}
+    for block, start in zip(blocks, starts, strict=True):
+        fields.setdefault(block.mosaic_index or 0, {})[tuple(start.get(axis, 0) for axis in "TCZ")] = block
+    tiles = []
+    for index, planes in sorted(fields.items()):
+        first, (times, channels, depths) = (
+            planes[min(planes)],
+            (len(set(axis)) for axis in zip(*planes, strict=True)),
+        )
+        if len(planes) != times * channels * depths:
+            raise ValueError(f"some planes of its tile {index} are missing")
+        tiles.append(
+            Tile(
+                f"{path.name}#{index}",
+                tuple(CziPlane(path, planes[key].file_position) for key in sorted(planes)),
+                (times, channels, depths),
+                first.shape[-3:],
+                np.dtype(first.dtype).base,
+                (path,),
+                names if len(names) == channels and all(names) else (),
+                tuple(step or steps[0] for step in steps) if steps[0] else None,
+                (float(first.start[-2]), float(first.start[-3])),
+            )
+        )
+    return tiles

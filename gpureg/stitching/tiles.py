@@ -1,0 +1,111 @@
+"""Tiles, whose pixels stay in their files until they are needed."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpureg.arrays import Pixels, computable
+from gpureg.errors import InputError
+
+_CACHE_BYTES = 3 * 2**28  # two rows of a large scan, so that a pass reads each tile once
+
+
+class Plane(Hashable, Protocol):
+    """One 2D picture of a tile."""
+
+    def read(self) -> Pixels:
+        """Its (height, width, samples) pixels."""
+
+
+@dataclass(frozen=True, eq=False)
+class HeldPlane:
+    """A plane that is already in memory."""
+
+    pixels: Pixels
+
+    def read(self) -> Pixels:
+        return self.pixels
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One field of view.
+
+    Attributes:
+        name: What tables and messages call it.
+        planes: Its pictures, by time, then channel, then depth.
+        extent: The number of times, channels and depths.
+        shape: The height, width and samples of each picture; colour has three samples.
+        dtype: Of the pixels.
+        files: Where it came from.
+        channel_names: If they are known.
+        spacing: The micrometres between pixels along x, y and z, if they are known.
+        stage: The microscope's x and y for it, in pixels, if they are known.
+    """
+
+    name: str
+    planes: tuple[Plane, ...] = field(repr=False)
+    extent: tuple[int, int, int]
+    shape: tuple[int, int, int]
+    dtype: np.dtype[Any]
+    files: tuple[Path, ...] = ()
+    channel_names: tuple[str, ...] = ()
+    spacing: tuple[float, ...] | None = None
+    stage: tuple[float, float] | None = None
+
+    def describe(self) -> str:
+        """What must be alike in all the tiles of a scan."""
+        times, channels, depths = self.extent
+        return (
+            f"{self.dtype} with {channels * self.shape[2]} channel(s), {depths} depth(s) and {times} time(s)"
+        )
+
+
+class TileCache:
+    """The most recently used pictures, up to a fixed size. Safe for threads; a copy starts empty."""
+
+    def __init__(self) -> None:
+        self._held: OrderedDict[Hashable, Pixels] = OrderedDict()
+        self._bytes, self._lock = 0, threading.Lock()
+        self._reading = [threading.Lock() for _ in range(64)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TileCache, ()
+
+    def clear(self) -> None:
+        """Let go of every picture."""
+        with self._lock:
+            self._held.clear()
+            self._bytes = 0
+
+    def get(self, tile: Tile, planes: tuple[int, ...]) -> Pixels:
+        """The greatest value of some of a tile's planes."""
+        key = tuple(tile.planes[k] for k in planes)
+        if len(key) == 1 and isinstance(key[0], HeldPlane):
+            return key[0].pixels
+        with self._reading[hash(key) % len(self._reading)]:  # one thread reads, and others wait for it
+            with self._lock:
+                if key in self._held:
+                    self._held.move_to_end(key)
+                    return self._held[key]
+            pixels = _projected(tile, key)
+            with self._lock:
+                self._held[key], self._bytes = pixels, self._bytes + pixels.nbytes
+                while self._bytes > _CACHE_BYTES:
+                    self._bytes -= self._held.popitem(last=False)[1].nbytes
+            return pixels
+
+
+def _projected(tile: Tile, planes: tuple[Plane, ...]) -> Pixels:
+    greatest = None
+    for plane in planes:
+        pixels = computable(plane.read())
+        if pixels.shape != tile.shape:
+            raise InputError(f"{tile.name} has a picture of shape {pixels.shape}, not {tile.shape}")
+        greatest = pixels if greatest is None else np.fmax(greatest, pixels)
+    return np.ascontiguousarray(greatest)
