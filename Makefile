@@ -14,6 +14,7 @@ lint: .venv-dev/ready
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
 	.venv-dev/bin/lint-imports
+	.venv-dev/bin/hadolint docker/Dockerfile.*
 
 bench: .venv-dev/ready
 	.venv-dev/bin/pip install -q -e '.[bench]'

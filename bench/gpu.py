@@ -17,7 +17,7 @@ import numpy as np
 
 import gpureg
 from bench import baselines
-from bench.workloads import best_seconds, head, photograph, population, turned_pair
+from bench.workloads import best_seconds, head, movie, photograph, population, scan, turned_pair
 from gpureg.backends.selection import get_backend
 from tests.scenes import error, other_sensor
 
@@ -96,10 +96,35 @@ def registrations(sizes: Sizes) -> Iterator[Row]:
                 yield {"case": name, "way": way, "seconds": best_seconds(work, sizes.repeats), "right": right}
 
 
+def jobs(sizes: Sizes) -> Iterator[Row]:
+    """A scan placed, and a movie aligned."""
+    tiles, stage, places = scan(sizes.side * 2, 4)
+    frames, motions = movie(sizes.side, sizes.candidates // 32 + 2)
+    for way in ("cuda", "cpu"):
+        stitch, stack = (
+            partial(gpureg.stitch, tiles, stage, backend=way),
+            partial(gpureg.register_stack, frames, backend=way),
+        )
+        right = bool(np.abs(stitch().positions - places + places.min(axis=0)).max() < 0.3)
+        yield {
+            "case": "stitch 16 tiles",
+            "way": way,
+            "seconds": best_seconds(stitch, sizes.repeats),
+            "right": right,
+        }
+        right = bool(error(stack().matrices[-1], motions[-1], frames.shape[1:]) < 0.5)
+        yield {
+            "case": f"stack {len(frames)} frames",
+            "way": way,
+            "seconds": best_seconds(stack, sizes.repeats),
+            "right": right,
+        }
+
+
 def measure(sizes: Sizes, rivals: Baselines) -> dict[str, Any]:
     """Print each row as it comes, and return them all."""
     rows = []
-    for table in (throughput(sizes, rivals), registrations(sizes)):
+    for table in (throughput(sizes, rivals), registrations(sizes), jobs(sizes)):
         for row in table:
             figure = (
                 f"{1e3 * row['seconds']:9.1f} ms"

@@ -28,7 +28,7 @@ def test_register_256_cubed(benchmark):
     )
 
 
-def scan(side):
+def large_pair(side):
     """A uint16 pair with detail at every scale, a quarter turn and a whole shift apart."""
     size = side + 200
     scene = ndimage.zoom((texture((1020, 1020)) * 50000).astype(np.uint16), size / 1020, order=0)
@@ -41,7 +41,7 @@ def scan(side):
 @pytest.mark.benchmark(group="large pair")
 @pytest.mark.parametrize("side", [1_000, 10_000])
 def test_register_large(benchmark, side):
-    fixed, moving = scan(side)
+    fixed, moving = large_pair(side)
     result = benchmark(gpureg.register, fixed, moving, backend="cpu")
     assert error(result.pixel_matrix, [[0, 1, -150], [-1, 0, side + 69], [0, 0, 1]], fixed.shape) < 0.2
     tracemalloc.start()
@@ -52,7 +52,7 @@ def test_register_large(benchmark, side):
 
 @pytest.mark.benchmark(group="large pair")
 def test_one_pass_over_the_large_pair(benchmark):
-    images = scan(10_000)
+    images = large_pair(10_000)
     assert benchmark(lambda: sum(image.sum() for image in images)) > 0
 
 

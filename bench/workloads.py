@@ -55,3 +55,28 @@ def population(shape: tuple[int, ...], count: int) -> np.ndarray:
             for turn, shift in zip(turns, shifts, strict=True)
         ]
     )
+
+
+def scan(side: int, count: int) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """count x count uint16 tiles that overlap by a fifth, the stage's positions, and the true ones."""
+    random = np.random.default_rng(0)
+    scene = 30000 + 20000 * ndimage.gaussian_filter(
+        random.standard_normal((side * count,) * 2, np.float32), 1.5
+    )
+    stage = np.array(list(np.ndindex(count, count)))[:, ::-1] * int(0.8 * side)
+    places = stage + random.integers(0, side // 40, stage.shape)
+    return [scene[y : y + side, x : x + side].astype(np.uint16) for x, y in places], stage, places
+
+
+@cache
+def movie(side: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Noisy uint16 frames that drift and turn, and the matrix from the first to each."""
+    random, margin = np.random.default_rng(0), side // 4
+    steps = np.vstack([np.zeros(3), random.normal(0, (0.05, 0.5, 0.5), (count - 1, 3)).cumsum(axis=0)])
+    motions = np.array([motion((side, side), turn, (x, y)) for turn, x, y in steps])
+    spline = ndimage.spline_filter(photograph(side + 2 * margin))
+    back = (motion((1, 1), shift=margin) @ np.linalg.inv(motions))[:, [1, 0, 2]][:, :, [1, 0, 2]]
+    frames = (ndimage.affine_transform(spline, m, output_shape=(side, side), prefilter=False) for m in back)
+    return np.array(
+        [(2000 + 4000 * frame + random.normal(0, 300, frame.shape)).astype(np.uint16) for frame in frames]
+    ), motions

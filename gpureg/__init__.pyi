@@ -1,3 +1,4 @@
+from .batch import register_batch as register_batch
 from .errors import GpuregError as GpuregError
 from .geometry.grid import Grid as Grid
 from .geometry.image import Image as Image
@@ -40,6 +41,8 @@ from .registration.result import Registration as Registration
 from .report.registration import save as save
 from .report.study import run_study as run_study
 from .scorer import Scorer as Scorer
+from .stacks.aligned import AlignedStack as AlignedStack
+from .stacks.aligned import register_stack as register_stack
 from .surrogates.models import KernelRecursiveLeastSquares as KernelRecursiveLeastSquares
 from .surrogates.models import KernelRidge as KernelRidge
 from .surrogates.models import Perceptron as Perceptron

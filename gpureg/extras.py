@@ -11,6 +11,7 @@ EXTRAS = {
     "cluster": "distributed",
     "czi": "czifile",
     "geo": "rasterio",
+    "napari": "napari",
 }
 """Each extra, and a module that shows it to be installed."""
 

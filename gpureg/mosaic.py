@@ -109,8 +109,7 @@ class Mosaic(PlacedScan):
         """The mosaic in memory, as [t, ][z, ]y, x[, channel]."""
         with reporting(None) as report:
             whole = Fusion(self, Blending(blend, flat_field, match_exposure)).array(report)
-        joined = np.moveaxis(whole, 1, -2).reshape(*whole.shape[:1], *whole.shape[2:5], -1)
-        return joined.squeeze(tuple(axis for axis in (0, 1, 4) if joined.shape[axis] == 1))
+        return self.canvas.channels_last(whole)
 
     def write(
         self,

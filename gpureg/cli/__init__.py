@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gpureg import __version__
-from gpureg.cli import apply, info, register, stitch, study
+from gpureg.cli import apply, batch, info, register, stack, stitch, study
 from gpureg.cli.common import BAD_INPUT
 from gpureg.errors import GpuregError
 
@@ -19,7 +19,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 done; 2 bad input or usage; 3 done and written, but doubtful.",
 )
-for command in (register.register, apply.apply, stitch.stitch, study.study, info.info):
+for command in (
+    register.register,
+    apply.apply,
+    stitch.stitch,
+    stack.stack,
+    batch.batch,
+    study.study,
+    info.info,
+):
     app.command()(command)
 
 

@@ -1,10 +1,11 @@
 """Motion models: parameters to matrices, a whole population at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpureg.arrays import Floats
+from gpureg.arrays import Floats, Integers
 from gpureg.errors import InputError, choose
 from gpureg.geometry.matrices import homogeneous, stretches, translation
 from gpureg.geometry.rotations import rotation
@@ -46,6 +47,10 @@ class Model:
         if self.tilts:
             local[..., ndim, :ndim] = relative[..., -ndim:] / radius
         return translation(centre) @ local @ translation(-centre)
+
+    def motions(self, starts: Floats, centre: Floats, radius: float) -> Callable[[Floats, Integers], Floats]:
+        """A function from (n, size) parameters, and the run of each, to those runs' starts after them."""
+        return lambda parameters, runs: starts[runs] @ self.matrices(parameters, centre, radius)
 
 
 MODELS = {

@@ -18,7 +18,7 @@ def read_pairs(path: Path) -> list[dict[str, str]]:
     table = read_table(path, _COLUMNS, ("fixed", "moving"))
     return [
         {
-            name: row[k] if name == "name" else str(path.parent / row[k])
+            name: row[k] if name == "name" else str(path.parent.resolve() / row[k])
             for name, k in table.columns.items()
             if row[k]
         }

@@ -49,6 +49,11 @@ class Canvas:
         """Of all the pixels."""
         return self.times * self.channels * prod(self.grid.shape) * self.samples * self.dtype.itemsize
 
+    def channels_last(self, whole: Pixels) -> Pixels:
+        """From (times, channels, depths, height, width, samples) to [t, ][z, ]y, x[, channel]."""
+        joined = np.moveaxis(whole, 1, -2).reshape(len(whole), *whole.shape[2:5], -1)
+        return joined.squeeze(tuple(axis for axis in (0, 1, 4) if joined.shape[axis] == 1))
+
     def blocks(self) -> Iterator[tuple[int, tuple[int, int], tuple[int, int, int]]]:
         """Each block's plane, its corner's x and y, and its shape, in the order that files take them."""
         height, width = self.grid.shape[-2:]
@@ -74,6 +79,11 @@ def write_blocks(path: Path, canvas: Canvas, blocks: Iterator[Pixels]) -> None:
     is_zarr = WRITERS[suffix_of(path)] == "ome_zarr"
     levels = canvas.levels() if is_zarr or ".ome." in path.name.lower() else [canvas]
     (_write_zarr if is_zarr else _write_tiff)(path, levels, _pyramid(levels, blocks, path.parent))
+
+
+def write_planes(path: Path, canvas: Canvas, planes: Iterator[Pixels]) -> None:
+    """An uncompressed TIFF of one page a plane."""
+    _write_tiff(path, [canvas], iter([planes]), tiled=False)
 
 
 def _pyramid(levels: list[Canvas], blocks: Iterator[Pixels], folder: Path) -> Iterator[Iterator[Pixels]]:
@@ -120,7 +130,9 @@ def _halved(block: Pixels) -> Pixels:
     return np.asarray((means if block.dtype.kind == "f" else np.rint(means)).astype(block.dtype))
 
 
-def _write_tiff(path: Path, levels: list[Canvas], pyramid: Iterator[Iterator[Pixels]]) -> None:
+def _write_tiff(
+    path: Path, levels: list[Canvas], pyramid: Iterator[Iterator[Pixels]], *, tiled: bool = True
+) -> None:
     import tifffile
 
     from gpureg.io.formats.microscopy import has_size
@@ -133,12 +145,12 @@ def _write_tiff(path: Path, levels: list[Canvas], pyramid: Iterator[Iterator[Pix
     metadata = {"axes": "".join(leading) + "YX" + "S" * len(samples)} | (
         ome_metadata(top.grid, top.channel_names) if ome else {}
     )
-    options: dict[str, Any] = {
-        "dtype": top.dtype, "tile": (BLOCK, BLOCK), "buffersize": 2**25, "maxworkers": os.cpu_count(),
-        "photometric": "rgb" if top.samples == 3 else "minisblack",
-        "planarconfig": "contig" if samples else None, "compression": "zlib", "compressionargs": {"level": 1},
-        "predictor": top.dtype.kind != "f" and top.dtype.itemsize <= 4,
-    }  # fmt: skip
+    options: dict[str, Any] = {"dtype": top.dtype, "photometric": "rgb" if top.samples == 3 else "minisblack"}
+    options |= {"planarconfig": "contig"} if samples else {}
+    if tiled:
+        options |= {"tile": (BLOCK, BLOCK), "buffersize": 2**25, "maxworkers": os.cpu_count()}
+        options |= {"compression": "zlib", "compressionargs": {"level": 1}}
+        options |= {"predictor": top.dtype.kind != "f" and top.dtype.itemsize <= 4}
     with tifffile.TiffWriter(path, bigtiff=top.nbytes > _CLASSIC_BYTES, ome=ome) as file:
         for level, blocks in zip(levels, pyramid, strict=True):
             own: dict[str, Any] = (

@@ -1,5 +1,6 @@
 """Image pairs, prepared once for a metric and then scored again and again."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -45,6 +46,19 @@ class Comparison:
             part = slice(start, start + self._batch)
             values[part], samples[part] = self._launch(matrices[part], which[part])
         return Scores(np.where((samples > 0) & ~np.isnan(values), values, -np.inf), samples)
+
+    def objective(
+        self, matrices_of: Callable[[Floats, Integers], Floats], which: Integers
+    ) -> Callable[[Floats], Floats]:
+        """What an optimizer maximizes, with run i on pair `which[i]`. NaN candidates cost nothing."""
+
+        def scores(parameters: Floats) -> Floats:
+            live = ~np.isnan(parameters[..., 0])
+            values, runs = np.full(live.shape, -np.inf), np.nonzero(live)[0]
+            values[live] = self.score(matrices_of(parameters[live], runs), which[runs]).values
+            return values
+
+        return scores
 
     def _draw(self) -> Samples:
         (points, values), xp = next(self._draws), self.backend.xp

@@ -1,6 +1,7 @@
 """Finding the seams of a scan, from as much or as little as is known of its layout."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import Any
 
@@ -21,6 +22,8 @@ _POSSIBLE = 4.5  # a lower peak is where chance put it
 _PROMISING = 7.0  # a whole search's peak; chance reaches about 6
 _BEST_FEW = 6  # proposals that are checked for each tile, when every pair is searched
 _MOST_PAIRS = 50_000  # of that search, which is quadratic
+_TURN_PROBES = 5
+_TURN_GAIN = 1.2
 _CROWD = 40  # neighbours a tile; with more, the positions are in too large a unit
 
 
@@ -53,6 +56,21 @@ class SeamFinder:
             self._search_without_layout()
         self._close_loops()
         return self.groups
+
+    def tiles_turn(self) -> bool:
+        """Whether the tiles match much better when they may turn. Loops that close rule that out."""
+        seams, (places, labels) = self.groups.seams, (self.groups.poses[:, :2, 2], self.groups.labels)
+        if (
+            self._proposer.turns
+            or not seams
+            or len(seams) - (len(labels) - len(set(labels))) > len(seams) / 5
+        ):
+            return False
+        pairs = [seam[:2] for seam in seams[:: -(-len(seams) // _TURN_PROBES)]]
+        held, free = (replace(self._proposer, turns=turns).near(pairs, places) for turns in (False, True))
+        return bool(
+            np.mean([b.height / max(a.height, 1) for a, b in zip(held, free, strict=True)]) > _TURN_GAIN
+        )
 
     def _follow_stage(self, stage: Floats) -> None:
         count, sizes = len(stage), self.scan.sizes

@@ -17,7 +17,7 @@ from gpureg.stitching.scan import Scan
 from gpureg.stitching.tiles import Tile, TileCache
 
 THUMBNAIL = 256  # pixels a side
-_OVERVIEW = 4  # thumbnail pixels to one of an overview
+_FEW_TILES = 64  # a scan of no more gets sharper overviews
 _STEPS = 24  # of a stored thumbnail to one deviation
 _LEVEL_RADIUS = 7
 _PATTERN_TILES = 11
@@ -108,18 +108,15 @@ class Thumbnails:
 
     Attributes:
         factor: Tile pixels to one of a thumbnail.
+        overview_factor: Tile pixels to one of an overview.
         details: The levelled detail, as int8.
         overviews: Smaller still, and plain grey from 0 to 1.
     """
 
     factor: int
+    overview_factor: int
     details: list[Pixels]
     overviews: list[Pixels]
-
-    @property
-    def overview_factor(self) -> int:
-        """Tile pixels to one of an overview."""
-        return self.factor * _OVERVIEW
 
     def is_blank(self, index: int) -> bool:
         """Whether a tile's detail is as unrelated from pixel to pixel as noise is."""
@@ -134,6 +131,7 @@ def make_thumbnails(scan: Scan, matcher: Matcher, client: Any, progress: Progres
     """Read every tile once. What most tiles show in the same place, such as dust, is taken out."""
     backend, count = matcher.backend, len(scan.tiles)
     factor = _factor(scan)
+    step = 2 if count <= _FEW_TILES else 4
     alike = [tile for tile in scan.tiles if tile.shape == scan.tiles[count // 2].shape]
     sampled = alike[:: -(-len(alike) // _PATTERN_TILES)] if len(alike) >= _LEAST_FOR_PATTERN else []
 
@@ -147,13 +145,13 @@ def make_thumbnails(scan: Scan, matcher: Matcher, client: Any, progress: Progres
         own = detail(field, 2)
         own = own.holding(own.values - backend.upload(pattern)) if own.values.shape == pattern.shape else own
         stored = (own.holding(levelled(own)).filled() * _STEPS).clip(-127, 127).astype(np.int8)
-        return backend.download(stored)[0], backend.download(field.shrunk((_OVERVIEW, _OVERVIEW)).values)[0]
+        return backend.download(stored)[0], backend.download(field.shrunk((step, step)).values)[0]
 
     made = []
     for pair in in_order(thumbnail, scan.tiles, backend, client):
         made.append(pair)
         progress("Reading tiles", 0.35 * len(made) / count)
-    return Thumbnails(factor, *map(list, zip(*made, strict=True)))
+    return Thumbnails(factor, factor * step, *map(list, zip(*made, strict=True)))
 
 
 def _factor(scan: Scan) -> int:

@@ -10,7 +10,6 @@ import numpy as np
 
 from gpureg.arrays import Floats, Integers, Pixels
 from gpureg.errors import InputError, TooLargeError, choose
-from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.io.images import ImageLike, as_image
 from gpureg.io.pyramids import Canvas
@@ -100,12 +99,7 @@ class PlacedScan:
                 f"the positions span {width:,.0f} x {height:,.0f} pixels, nearly all empty; "
                 "check their unit and --pixel-size"
             )
-        times, channels, depths = tile.extent
-        shape = (depths,) * (depths > 1) + (int(height), int(width))
-        grid = Grid.of_pixels(shape)
-        if tile.spacing:
-            grid = Grid(shape, np.diag([*(*tile.spacing, tile.spacing[0])[: len(shape)], 1]), "um")
-        return Canvas(grid, times, channels, tile.shape[2], tile.dtype, tile.channel_names)
+        return tile.canvas((int(height), int(width)))
 
     def tiles_in(self, corner: tuple[float, float], shape: tuple[int, ...]) -> Integers:
         """The indices of the tiles that reach into a box."""
@@ -129,6 +123,7 @@ class Fusion:
             raise InputError("a flat field needs tiles of one size")
         self._fusers, self._gains = [], list[Floats | None]()
         for channel in range(channels):
+            known = None if given is None else given[channel]
             flat, gains = (
                 self._corrections(channel, known)
                 if blending.flat_field is True or blending.match_exposure
@@ -193,8 +188,9 @@ class Fusion:
 
         def overview(tile: Tile) -> Pixels:
             height, width = (n // factor for n in tile.shape[:2])
+            pixels = cache.get(tile, planes) if known is None else cache.get(tile, planes) / known
             rows = (
-                cache.get(tile, planes)[: height * factor, : width * factor]
+                pixels[: height * factor, : width * factor]
                 .reshape(height, factor, -1)
                 .mean(axis=1, dtype=np.float32)
             )

@@ -44,7 +44,7 @@ class Placement:
     notes: tuple[str, ...] = ()
 
 
-def place_tiles(scan: Scan, groups: Groups) -> Placement:
+def place_tiles(scan: Scan, groups: Groups, *, turned: bool) -> Placement:
     """Solve each group by robust least squares, and let the stage put the groups together."""
     groups, residuals = _solve(groups, scan.typical.min())
     stage = (
@@ -68,6 +68,8 @@ def place_tiles(scan: Scan, groups: Groups) -> Placement:
         joined & (main | (stage is not None)), "seams", "nothing" if stage is None else "stage"
     ).tolist()
     reliable, reason = _verdict(scan, placed_by, main & joined, residuals)
+    if turned:
+        reliable, reason = False, "the tiles are turned against each other; use --transform rigid"
     return Placement(
         _from_zero(poses, scan.sizes), placed_by, groups.seams, residuals, reliable, reason, tuple(notes)
     )

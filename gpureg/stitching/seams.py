@@ -127,17 +127,9 @@ class SeamGauge:
         )
 
         def objective(comparison: Comparison, starts: Floats) -> Objective:
-            def score(parameters: Floats) -> Floats:
-                scores, (runs, _) = (
-                    np.full(parameters.shape[:2], -np.inf),
-                    np.nonzero(live := ~np.isnan(parameters[..., 0])),
-                )
-                scores[live] = comparison.score(
-                    starts[runs] @ self.model.matrices(parameters[live], grid.centre, radius), runs
-                ).values
-                return scores
-
-            return score
+            return comparison.objective(
+                self.model.motions(starts, grid.centre, radius), np.arange(len(starts))
+            )
 
         bands = [detail(strip, _HIGH_PASS).blurred(_SIGMA) for strip in strips]
         lattice = LatticeSampling(

@@ -11,6 +11,8 @@ import numpy as np
 
 from gpureg.arrays import Pixels, computable
 from gpureg.errors import InputError
+from gpureg.geometry.grid import Grid
+from gpureg.io.pyramids import Canvas
 
 _CACHE_BYTES = 3 * 2**28  # two rows of a large scan, so that a pass reads each tile once
 
@@ -58,6 +60,15 @@ class Tile:
     spacing: tuple[float, ...] | None = None
     stage: tuple[float, float] | None = None
 
+    def canvas(self, shape: tuple[int, int], times: int | None = None) -> Canvas:
+        """An image of this height and width, with the tile's planes, dtype and pixel size."""
+        own_times, channels, depths = self.extent
+        whole = (depths,) * (depths > 1) + shape
+        grid = Grid.of_pixels(whole)
+        if self.spacing:
+            grid = Grid(whole, np.diag([*(*self.spacing, self.spacing[0])[: len(whole)], 1]), "um")
+        return Canvas(grid, (times or 1) * own_times, channels, self.shape[2], self.dtype, self.channel_names)
+
     def describe(self) -> str:
         """What must be alike in all the tiles of a scan."""
         times, channels, depths = self.extent
@@ -69,13 +80,14 @@ class Tile:
 class TileCache:
     """The most recently used pictures, up to a fixed size. Safe for threads; a copy starts empty."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int = _CACHE_BYTES) -> None:
+        self._limit = limit
         self._held: OrderedDict[Hashable, Pixels] = OrderedDict()
         self._bytes, self._lock = 0, threading.Lock()
         self._reading = [threading.Lock() for _ in range(64)]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TileCache, ()
+        return TileCache, (self._limit,)
 
     def clear(self) -> None:
         """Let go of every picture."""
@@ -96,7 +108,7 @@ class TileCache:
             pixels = _projected(tile, key)
             with self._lock:
                 self._held[key], self._bytes = pixels, self._bytes + pixels.nbytes
-                while self._bytes > _CACHE_BYTES:
+                while self._bytes > self._limit:
                     self._bytes -= self._held.popitem(last=False)[1].nbytes
             return pixels
 

@@ -137,14 +137,7 @@ class _Trial:
         fields = features(metric, self.fixed), features(metric, self.moving)
         comparison = Comparison(metric, *fields, self.recipe.sampling or AllPixels(), plan.seed)
 
-        def objective(parameters: Floats) -> Floats:
-            scores, (runs, _) = (
-                np.full(parameters.shape[:2], -np.inf),
-                np.nonzero(live := ~np.isnan(parameters[..., 0])),
-            )
-            scores[live] = comparison.score(self._matrices(parameters[live]), self.which[runs]).values
-            return scores
-
+        objective = comparison.objective(lambda parameters, _: self._matrices(parameters), self.which)
         reach, streams = self._reach(), Streams(plan.seed, np.arange(plan.runs))
         full_turn = (np.arange(len(reach)) == 2) & (reach >= np.pi * self.radius) & (self.grid.ndim == 2)
         return objective, Problem(

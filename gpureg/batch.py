@@ -1,0 +1,230 @@
+"""Registering many pairs, each into a folder of its own, and doing only what is missing."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpureg.backends.selection import get_backend
+from gpureg.errors import FileError, InputError, OutputExistsError, choose
+from gpureg.geometry.image import Image
+from gpureg.geometry.models import MODELS
+from gpureg.io.images import PathLike, read
+from gpureg.io.pairs import read_pairs
+from gpureg.io.staging import check_free, staged, staged_folder
+from gpureg.io.tables import write_table
+from gpureg.parallel import completed, connected
+from gpureg.progress import Progress, reporting
+from gpureg.recipe import Recipe
+from gpureg.registration.pairwise import register
+from gpureg.report.registration import check_folder, save
+
+FORMAT = 1
+_MARK = "batch.json"  # in the output folder it claims the folder; in a pair's it says that the pair is done
+_IMAGES = ("fixed", "moving", "fixed_mask", "moving_mask")
+_COLUMNS = (
+    "name",
+    "fixed",
+    "moving",
+    "status",
+    "reliable",
+    "margin",
+    "reason",
+    "error",
+    "matrix",
+    "unit",
+    "format",
+)
+_READ_AHEAD = 2
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Job:
+    folder: Path
+    paths: dict[str, str]
+    options: dict[str, Any]
+    report: bool
+
+    def key(self) -> str:
+        """Changes when a file or a setting does."""
+        files = {role: _stamp(Path(path)) for role, path in self.paths.items()}
+        settings = {name: repr(value) for name, value in self.options.items() if name != "backend"}
+        return hashlib.sha256(json.dumps([files, settings, self.report], sort_keys=True).encode()).hexdigest()
+
+    def row(self, **outcome: Any) -> Row:
+        named = {
+            "name": self.folder.name,
+            "fixed": self.paths.get("fixed"),
+            "moving": self.paths.get("moving"),
+        }
+        return dict.fromkeys(_COLUMNS) | named | {"format": FORMAT} | outcome
+
+    def stored(self) -> Row | None:
+        """The row of an earlier run, if it is current and its files are all there."""
+        try:
+            mark = json.loads((self.folder / _MARK).read_text())
+        except (OSError, ValueError):
+            return None
+        current = mark.get("key") == self.key() and all(
+            (self.folder / name).exists() for name in mark["files"]
+        )
+        return self.row(**mark["outcome"]) if current else None
+
+
+def register_batch(
+    pairs: PathLike | Iterable[tuple[PathLike, PathLike]],
+    output: PathLike,
+    *,
+    report: bool = False,
+    client: Any = None,
+    overwrite: bool = False,
+    progress: Progress | bool | None = None,
+    **options: Any,
+) -> list[Row]:
+    """Register every pair, and return the rows of `results.csv`. A pair that fails is a row with its error.
+
+    Args:
+        pairs: A table with columns `fixed` and `moving`, and perhaps `name`, `fixed_mask` and
+            `moving_mask`; or (fixed, moving) paths.
+        output: The folder. Run again, only pairs whose files or settings have changed are redone.
+        report: Also write each pair's `report.html`.
+        client: A `dask.distributed.Client`, or a scheduler's address. Workers must see the same files.
+        overwrite: Redo every pair.
+        progress: True for a bar on the terminal, or a function of the step and the share done.
+        **options: Those of `register`.
+    """
+    folder, table = Path(output).absolute(), None
+    if isinstance(pairs, str | os.PathLike):
+        listed = read_pairs(table := Path(pairs))
+    else:
+        listed = [{"fixed": str(Path(a).absolute()), "moving": str(Path(b).absolute())} for a, b in pairs]
+    _check_options(options, on_cluster=client is not None)
+    paths = [{role: entry[role] for role in _IMAGES if role in entry} for entry in listed]
+    jobs = [
+        _Job(folder / name, own, options, report) for name, own in zip(_names(listed), paths, strict=True)
+    ]
+    with reporting(progress) as tell, connected(client) as cluster:
+        _claim(folder, jobs, table, overwrite)
+        rows = {job.folder: None if overwrite else job.stored() for job in jobs}
+        missing = list({job.folder: job for job in jobs if rows[job.folder] is None}.values())
+        tasks = _read_ahead(missing) if cluster is None else ((job, (job,)) for job in missing)
+        for done, (job, outcome) in enumerate(completed(_run, tasks, cluster, _failure), 1):
+            rows[job.folder] = job.row(**outcome)
+            tell(f"{done} of {len(missing)} pairs", done / len(missing))
+    results = [rows[job.folder] or {} for job in jobs]
+    with staged(folder / "results.csv", overwrite=True) as draft:
+        write_table(draft, _COLUMNS, (list(row.values()) for row in results))
+    return results
+
+
+def _check_options(options: Mapping[str, Any], *, on_cluster: bool) -> None:
+    """A mistake in the settings should stop the batch, not fail each pair."""
+    if unknown := options.keys() - {"transform", *(register.__kwdefaults__ or {})}:
+        raise InputError(f"register has no option {min(unknown)!r}")
+    choose("transform", options.get("transform", "rigid"), MODELS)
+    Recipe.of(*(options.get(part) for part in Recipe._fields))
+    if not on_cluster:
+        get_backend(options.get("backend", "auto"))
+
+
+def _names(listed: list[dict[str, str]]) -> list[str]:
+    """Folder names that stay the same when rows are added or reordered."""
+    stems = [
+        re.sub(r"[^\w-]+", "_", entry.get("name") or Path(entry.get("moving", "pair")).name.split(".")[0])[
+            :80
+        ]
+        or "pair"
+        for entry in listed
+    ]
+    counts = Counter(stem.lower() for stem in stems)
+    return [
+        stem
+        if "name" in entry and counts[stem.lower()] == 1
+        else f"{stem}-{hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:8]}"
+        for stem, entry in zip(stems, listed, strict=True)
+    ]
+
+
+def _stamp(path: Path) -> list[Any]:
+    files = sorted(path.rglob("*")) if path.is_dir() else [path] * path.exists()
+    return [str(path), *((status.st_size, status.st_mtime_ns) for status in map(Path.stat, files))]
+
+
+def _claim(folder: Path, jobs: list[_Job], table: Path | None, overwrite: bool) -> None:
+    """Only a folder that a batch has marked as its own is changed without `overwrite`."""
+    check_free([folder / "results.csv"], overwrite=True, inputs=[table])
+    if not (folder / _MARK).exists():
+        taken = [path for path in (folder / "results.csv", *(job.folder for job in jobs)) if path.exists()]
+        if taken and not overwrite:
+            raise OutputExistsError(
+                f"{taken[0]} exists and is not from a batch; pass --overwrite to replace it"
+            )
+        with staged(folder / _MARK, overwrite=True) as draft:
+            draft.write_text(json.dumps({"format": FORMAT}))
+    for unfinished in folder.glob(".gpureg-unfinished-*"):
+        shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def _load(job: _Job) -> tuple[str, dict[str, Image]]:
+    if lacking := [role for role in _IMAGES[:2] if role not in job.paths]:
+        raise InputError(f"the row has no {lacking[0]} image")
+    return job.key(), {role: read(path) for role, path in job.paths.items()}
+
+
+def _read_ahead(jobs: list[_Job]) -> Iterator[tuple[_Job, tuple[Any, ...]]]:
+    with ThreadPoolExecutor(1) as reader:
+        waiting: deque[tuple[_Job, tuple[Any, ...]]] = deque()
+        for job in jobs:
+            waiting.append((job, (job, reader.submit(_load, job))))
+            if len(waiting) > _READ_AHEAD:
+                yield waiting.popleft()
+        yield from waiting
+
+
+def _run(job: _Job, loading: Future[tuple[str, dict[str, Image]]] | None = None) -> Row:
+    try:
+        (job.folder / _MARK).unlink(missing_ok=True)
+        for unfinished in job.folder.glob(".gpureg-unfinished-*"):
+            shutil.rmtree(unfinished, ignore_errors=True)
+        key, images = loading.result() if loading else _load(job)
+        arguments: dict[str, Any] = {**job.options, **images}
+        result = register(**arguments)
+        save(result, job.folder, report=job.report, overwrite=True)
+        outcome: Row = {
+            "status": "done" if result.reliable else "doubtful",
+            "reliable": result.reliable,
+            "margin": result.margin,
+            "reason": result.reason,
+        }
+        outcome |= {"matrix": json.dumps(result.transform.matrix.tolist()), "unit": result.transform.unit}
+        files = sorted(path.name for path in job.folder.iterdir())
+        (job.folder / _MARK).write_text(
+            json.dumps({"format": FORMAT, "key": key, "files": files, "outcome": outcome})
+        )
+    except Exception as error:  # whatever one pair does, the others go on
+        _discard(job)
+        return _failure(error)
+    return outcome
+
+
+def _discard(job: _Job) -> None:
+    """Results from before a pair's files changed would now be wrong."""
+    with suppress(FileError):
+        outdated = check_folder(job.folder, overwrite=True, inputs=map(Path, job.paths.values()))
+        if job.folder.exists():
+            with staged_folder(job.folder, replacing=outdated):
+                pass
+
+
+def _failure(error: Exception) -> Row:
+    return {"status": "error", "reliable": False, "error": str(error) or type(error).__name__}

@@ -1,0 +1,46 @@
+"""`gpureg stack`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import gpureg
+from gpureg.cli import common
+
+
+def stack(
+    series: Annotated[Path, Argument(help="A multi-page TIFF, a .npy file, or a folder of frames.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    transform: common.Model = "rigid",
+    reference: Annotated[
+        str, Option(help="Align each frame to the first, the previous or the mean.")
+    ] = "first",
+    channel: common.Channel = None,
+    interpolation: Annotated[str, Option(help="nearest, linear or cubic.")] = "linear",
+    backend: common.Backend = "auto",
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Align a time-lapse or serial sections."""
+    from gpureg.errors import choose
+    from gpureg.imaging.resampling import INTERPOLATIONS
+    from gpureg.stacks.aligned import stack_outputs
+
+    choose("interpolation", interpolation, INTERPOLATIONS)
+    stack_outputs(output, overwrite=overwrite, inputs=[series])
+    aligned = gpureg.register_stack(
+        series, transform, reference=reference, channel=channel, backend=backend, progress=True
+    )
+    aligned.write(output, interpolation=interpolation, overwrite=overwrite, progress=True)
+    failed = {index: reason for index, reason in enumerate(aligned.reasons) if not aligned.reliable[index]}
+    lines = [f"Frame {index} failed: {reason}." for index, reason in list(failed.items())[:10]]
+    lines.append(
+        f"Wrote {output}: {len(aligned.reasons) - len(failed)} of {len(aligned.reasons)} frames aligned."
+    )
+    record = {
+        "matrices": aligned.matrices.tolist(),
+        "reliable": aligned.reliable.tolist(),
+        "reasons": aligned.reasons,
+    }
+    common.finish(record, lines, as_json=as_json, reliable=not failed)

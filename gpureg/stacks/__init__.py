@@ -1,0 +1,1 @@
+"""Aligning the frames of a time-lapse, or serial sections."""

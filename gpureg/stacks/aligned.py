@@ -1,0 +1,217 @@
+"""Aligning a series, as users call it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from gpureg.arrays import Flags, Floats, Pixels
+from gpureg.backends.protocol import Backend
+from gpureg.backends.selection import get_backend
+from gpureg.errors import GpuregError, choose
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.image import Image
+from gpureg.geometry.models import get_model
+from gpureg.geometry.transform import Transform
+from gpureg.imaging.resampling import INTERPOLATIONS, resample
+from gpureg.io.images import ImageLike, PathLike
+from gpureg.io.pyramids import Canvas, write_planes
+from gpureg.io.staging import check_free, staged_folder
+from gpureg.io.tables import write_table
+from gpureg.memory import require_memory
+from gpureg.parallel import in_order
+from gpureg.progress import Progress, reporting
+from gpureg.stacks.alignment import Aligner, Alignment
+from gpureg.stacks.frames import open_series
+from gpureg.stacks.tracking import Tracker
+from gpureg.stitching.matching import Matcher
+from gpureg.stitching.tiles import Tile, TileCache
+
+FORMAT = 1
+_REFERENCES = dict.fromkeys(("first", "previous", "mean"))
+_MEAN_FRAMES = 64  # enough to leave an eighth of a frame's noise
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedStack:
+    """Each frame's transform. Frames are warped only when they are asked for.
+
+    Attributes:
+        matrices: (n, 3, 3), from the reference's pixels to each frame's.
+        reliable: For each frame, False if it failed; it then has the matrix of the frame before.
+        reasons: Why each frame failed, or an empty string.
+    """
+
+    matrices: Floats = field(repr=False)
+    reliable: Flags
+    reasons: list[str] = field(repr=False)
+    frames: list[Tile] = field(repr=False)
+    device: Backend = field(repr=False)
+
+    @property
+    def transforms(self) -> list[Transform]:
+        """The matrices as transforms."""
+        grid = Grid.of_pixels(self.frames[0].shape[:2])
+        return [Transform(matrix, grid, grid) for matrix in self.matrices]
+
+    def warp(self, *, interpolation: str = "linear") -> Pixels:
+        """The aligned series in memory, as t, [z, ]y, x[, channel]."""
+        canvas = self._canvas()
+        require_memory("the whole series (write it instead)", canvas.nbytes)
+        whole = np.empty((*canvas.extent, *self.frames[0].shape), canvas.dtype)
+        for target, plane in zip(
+            whole.reshape(-1, *whole.shape[3:]), self._planes(interpolation), strict=True
+        ):
+            target[:] = plane
+        return canvas.channels_last(whole)
+
+    def write(
+        self,
+        folder: PathLike,
+        *,
+        interpolation: str = "linear",
+        overwrite: bool = False,
+        progress: Progress | bool | None = None,
+    ) -> None:
+        """Write `registered.tif`, a frame at a time, and `transforms.csv`: both or neither."""
+        folder, canvas = Path(folder), self._canvas()
+        image, table = stack_outputs(
+            folder, overwrite=overwrite, inputs=[file for frame in self.frames for file in frame.files]
+        )
+        with reporting(progress) as report, staged_folder(folder) as drafts:
+
+            def planes() -> Iterator[Pixels]:
+                for index, plane in enumerate(self._planes(interpolation)):
+                    report("Writing", index / prod(canvas.extent))
+                    yield plane
+
+            write_planes(drafts / image.name, canvas, planes())
+            header = [
+                "frame",
+                "name",
+                "reliable",
+                *(f"m{i}{j}" for i, j in np.ndindex(3, 3)),
+                "reason",
+                "format",
+            ]
+            rows = enumerate(
+                zip(
+                    self.frames,
+                    self.reliable.tolist(),
+                    self.matrices.reshape(-1, 9).tolist(),
+                    self.reasons,
+                    strict=True,
+                )
+            )
+            write_table(
+                drafts / table.name,
+                header,
+                ([k, frame.name, ok, *matrix, why, FORMAT] for k, (frame, ok, matrix, why) in rows),
+            )
+
+    def _canvas(self) -> Canvas:
+        return self.frames[0].canvas(self.frames[0].shape[:2], times=len(self.frames))
+
+    def _planes(self, interpolation: str) -> Iterator[Pixels]:
+        choose("interpolation", interpolation, INTERPOLATIONS)
+
+        def warped(job: tuple[Tile, int, int]) -> Pixels:
+            frame, plane, index = job
+            try:
+                pixels = TileCache(0).get(frame, (plane,))
+            except GpuregError:
+                if self.reliable[index]:
+                    raise
+                return np.zeros(frame.shape, frame.dtype)  # it is flagged as unreadable
+            return _warp(pixels, self.matrices[index], interpolation, None, self.device)
+
+        jobs = (
+            (frame, plane, index)
+            for index, frame in enumerate(self.frames)
+            for plane in range(len(frame.planes))
+        )
+        return in_order(warped, jobs, self.device, None)
+
+
+def register_stack(
+    series: PathLike | Iterable[ImageLike],
+    transform: str = "rigid",
+    *,
+    reference: str = "first",
+    channel: int | str | None = None,
+    backend: str | Backend = "auto",
+    progress: Progress | bool | None = None,
+) -> AlignedStack:
+    """Align a time-lapse or serial sections. The series need not fit in memory.
+
+    Args:
+        series: An array with frames along its first axis, a TIFF or `.npy` file, a folder of
+            frames, or a list of them. Frames with depth are matched on its projection.
+        transform: `translation`, `rigid`, `similarity`, `affine` or `projective`.
+        reference: Align each frame to the `first`, to the `previous` one, or to the `mean` of them.
+        channel: The index or name of the channel to match on. Every channel is warped.
+        backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
+        progress: True for a bar on the terminal, or a function of the step and the share done.
+
+    Example:
+        >>> from scipy import ndimage
+        >>> scene = ndimage.gaussian_filter(np.random.default_rng(0).random((99, 99)), 1.5)
+        >>> aligned = register_stack([scene[:90, :90], scene[5:95, 3:93]], "translation")
+        >>> aligned.transforms[1]([9, 9]).round(1).tolist()
+        [6.0, 4.0]
+    """
+    choose("reference", reference, _REFERENCES)
+    model, scan = get_model(transform, 2), open_series(series)
+    device, frames = get_backend(backend), scan.tiles
+    with reporting(progress) as report, device.active():
+        matcher = Matcher.of(replace(scan, cache=TileCache(0)), channel, device)
+        aligner = Aligner(Tracker(matcher, model), frames)
+        if reference.lower() == "previous":
+            passing = aligner.to_previous()
+        else:
+            first = aligner.first_usable()
+            passing = aligner.to_reference(
+                first if reference.lower() == "first" else _mean(Tracker(matcher, model), frames, first)
+            )
+        found: list[Alignment] = []
+        for alignment in passing:
+            found.append(alignment)
+            report("Aligning frames", len(found) / len(frames))
+    matrices, reliable, reasons = zip(*found, strict=True)
+    return AlignedStack(np.array(matrices), np.array(reliable), list(reasons), frames, device)
+
+
+def stack_outputs(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None]) -> list[Path]:
+    """The series and its table, if they may be written."""
+    outputs = [folder / "registered.tif", folder / "transforms.csv"]
+    check_free(outputs, overwrite=overwrite, inputs=inputs)
+    return outputs
+
+
+def _mean(tracker: Tracker, frames: list[Tile], first: Pixels) -> Pixels:
+    """Of frames from all over the series, each aligned to the first."""
+    sampled, total, count = (
+        frames[:: -(-len(frames) // _MEAN_FRAMES)],
+        first.astype(np.float32),
+        np.ones(first.shape, np.float32),
+    )
+    for frame, (matrix, reliable, _) in zip(
+        sampled, Aligner(tracker, sampled).to_reference(first), strict=True
+    ):
+        if reliable:
+            warped = _warp(
+                tracker.matcher.pixels(frame).astype(np.float32),
+                matrix,
+                "linear",
+                np.nan,
+                tracker.matcher.backend,
+            )
+            total, count = total + np.nan_to_num(warped), count + ~np.isnan(warped)
+    return total / count
+
+
+def _warp(pixels: Pixels, matrix: Floats, interpolation: str, fill: float | None, backend: Backend) -> Pixels:
+    image = Image(pixels, Grid.of_pixels(pixels.shape[:2]), 2)
+    return resample(image, matrix, image.grid, interpolation, fill, backend).pixels
