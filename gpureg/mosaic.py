@@ -91,11 +91,8 @@ def stitch(
             Proposer(thumbnails, device, model.turns),
             SeamGauge(matcher, model, thumbnails.factor, recipe, seed),
         )
-        placement = (
-            place_tiles(scan, SeamFinder(scan, proposer, gauge, cluster, report).find())
-            if align
-            else as_given(scan)
-        )
+        finder = SeamFinder(scan, proposer, gauge, cluster, report)
+        placement = place_tiles(scan, finder.find(), turned=finder.tiles_turn()) if align else as_given(scan)
         report("Placed", 1.0)
     return Mosaic(scan, placement, thumbnails, matcher)
 

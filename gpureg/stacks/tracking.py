@@ -62,7 +62,7 @@ class Tracker:
                 matrices = self._shifts(fixed, moving, near)
             step = factor * max(np.sqrt(fixed.grid.size.prod() / _SAMPLES[factor == 1]), 0.9)
             fixed, moving = (band.holding(band.values[:, None]) for band in (fixed, moving))
-            comparison = Comparison(Correlation(), fixed, moving, LatticeSampling(step, 3 * factor))
+            comparison = Comparison(Correlation(), fixed, moving, LatticeSampling(step))
             objective = comparison.objective(self.model.motions(matrices, centre, radius), which)
             summit = newton(objective, count, self.model.size(2), _CLOUD * factor, _SETTLED)
             matrices = matrices @ self.model.matrices(summit.parameters, centre, radius)
@@ -79,6 +79,9 @@ class Tracker:
             [picture[: len(picture) // factor * factor] for picture in pictures], factor
         )
         band = field.blurred(_BAND[0]).values - field.averaged(_BAND[1]).values
+        # Near the border the local mean depends on where the frame happens to end.
+        box = tuple(slice(margin := min(_BAND[1], n // 8), n - margin) for n in field.grid.shape)
+        band, field = band[(slice(None), *box)], replace(field, grid=field.grid.cropped(box))
         repeated = band if len(pictures) == count else self.matcher.backend.xp.concatenate([band] * count)
         return replace(field, values=repeated, offsets=np.zeros((count, 2)))
 

@@ -77,6 +77,16 @@ def _lerp(near: np.float32, far: np.float32, fraction: np.float32) -> np.float32
 
 
 @inlined
+def _gather(
+    moving: Pixels, image: int, shape: Shape, behind: int, n: int, cells: Pixels, corners: Pixels
+) -> None:
+    """The four corners of each cell in its own plane, or in the one `behind`."""
+    origin = (image * (shape[0] if len(shape) == 3 else 1) + behind) * shape[-1] * shape[-2]
+    for i in range(n):
+        copy_four(moving, 2 * (origin + cells[i]), corners, 4 * i)
+
+
+@inlined
 def _interpolate(
     moving: Pixels,
     image: int,
@@ -88,12 +98,9 @@ def _interpolate(
     values: Pixels,
 ) -> None:
     """Interpolate one interleaved image: a plane, and in 3D the plane behind it."""
-    plane = shape[-1] * shape[-2]
-    origin = image * plane * (shape[0] if len(shape) == 3 else 1)
     fx, fy, fz = fractions[0], fractions[1], fractions[2]
     for behind in range(len(shape) - 1):
-        for i in range(n):
-            copy_four(moving, 2 * (origin + behind * plane + cells[i]), corners, 4 * i)
+        _gather(moving, image, shape, behind, n, cells, corners)
         for i in range(n):
             upper = _lerp(corners[4 * i], corners[4 * i + 2], fx[i])
             lower = _lerp(corners[4 * i + 1], corners[4 * i + 3], fx[i])
@@ -108,24 +115,26 @@ def _bin(value: np.float32, bins: int) -> np.int32:
 
 @inlined
 def _spread(
-    moving: Pixels, image: int, shape: Shape, n: int, cells: Pixels, fractions: Pixels, own: Pixels,
-    values: Pixels, bins: int, unit: int, joint: Pixels,
+    moving: Pixels, image: int, shape: Shape, n: int, cells: Pixels, fractions: Pixels, corners: Pixels,
+    own: Pixels, values: Pixels, bins: int, unit: int, starts: Pixels, scratch: Pixels, joint: Pixels,
 ) -> None:  # fmt: skip
     """Partial volumes: each corner of a sample's cell adds its weight to its own bin."""
-    plane = shape[-1] * shape[-2]
-    origin = image * plane * (shape[0] if len(shape) == 3 else 1)
-    for i in range(n):
-        if np.isnan(own[i] + values[i]):
-            continue
-        row = _bin(own[i], bins) * bins
-        for corner in range(2 ** len(shape)):  # its bits are y, x and z, as the image is interleaved
-            weight = f32(unit)
-            for axis in range(len(shape)):
-                far = corner >> (1, 0, 2)[axis] & 1
-                weight *= fractions[axis, i] if far else f32(1) - fractions[axis, i]
-            if weight > 0:
-                value = moving[2 * (origin + (corner >> 2) * plane + cells[i]) + (corner & 3)]
-                joint[row + _bin(value, bins)] += u32(weight + f32(0.5))
+    fx, fy, fz, targets, weights = fractions[0], fractions[1], fractions[2], scratch[0], scratch[1]
+    for behind in range(len(shape) - 1):
+        if len(shape) == 3:  # in 2D, interpolating has left the corners there
+            _gather(moving, image, shape, behind, n, cells, corners)
+        for corner in range(4):
+            for i in range(n):
+                weight = (fx[i] if corner & 2 else f32(1) - fx[i]) * (fy[i] if corner & 1 else f32(1) - fy[i])
+                if len(shape) == 3:
+                    weight *= fz[i] if behind else f32(1) - fz[i]
+                value = corners[4 * i + corner]
+                counts = not np.isnan(own[i] + values[i] + value)
+                cell = i32(_bin(own[i], bins) * i32(bins)) + _bin(value, bins)
+                targets[i] = (i32(cell) if counts else i32(0)) + starts[i]
+                weights[i] = i32(weight * f32(unit) + f32(0.5)) if counts else i32(0)
+            for i in range(n):
+                joint[targets[i]] += weights[i]
 
 
 @inlined
@@ -168,6 +177,7 @@ def histogram_sums(
     _, channels, samples = fixed.shape
     cells, fractions = np.empty(CHUNK, u32), np.empty((3, CHUNK), f32)
     corners, values = np.empty(4 * CHUNK, f32), np.empty(CHUNK, f32)
+    scratch = np.empty((2, CHUNK), u32)
     spare = i32(bins * bins)  # the bin of samples that do not count: cheaper than a branch
     copies = COPIES if samples > 2 * COPIES * spare else 1
     copy_starts = np.empty(CHUNK, i32)
@@ -184,7 +194,22 @@ def histogram_sums(
             )
             _interpolate(moving, pair * channels, shape, n, cells, fractions, corners, values)
             if interpolation == PARTIAL_VOLUME:
-                _spread(moving, pair * channels, shape, n, cells, fractions, own, values, bins, unit, joint)
+                _spread(
+                    moving,
+                    pair * channels,
+                    shape,
+                    n,
+                    cells,
+                    fractions,
+                    corners,
+                    own,
+                    values,
+                    bins,
+                    unit,
+                    copy_starts,
+                    scratch,
+                    joint,
+                )
                 continue
             for i in range(n):
                 cell = i32(_bin(own[i], bins) * i32(bins)) + _bin(values[i], bins)
