@@ -1,6 +1,6 @@
 """`python -m gpureg`."""
 
-from gpureg.cli import main
+from gpureg.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -1,5 +1,7 @@
 """The `gpureg` command. Each subcommand imports the engine only when it runs."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -44,6 +46,15 @@ def _gpureg(
     ] = False,
 ) -> None:
     """Align and stitch images from any sensors, with nothing to tune."""
+
+
+def run() -> None:
+    """The `gpureg` program."""
+    # Loading Numba makes objects by the hundred thousand, and none is garbage. Collecting them on
+    # the way in and out would take a fifth of a short job's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

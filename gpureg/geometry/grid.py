@@ -56,8 +56,7 @@ class Grid:
     @cached_property
     def spacing(self) -> Floats:
         """The distance between neighbouring pixels along x, y[, z]."""
-        spacing: Floats = np.linalg.norm(self.to_world[:-1, :-1], axis=0)
-        return spacing
+        return np.asarray(np.sqrt((self.to_world[:-1, :-1] ** 2).sum(axis=0)))
 
     @cached_property
     def pixel_volume(self) -> float:
@@ -72,8 +71,7 @@ class Grid:
     @cached_property
     def centre(self) -> Floats:
         """The middle of the grid, in the world."""
-        centre: Floats = self.corners.mean(axis=0)
-        return centre
+        return self.to_world[:-1, :-1] @ ((self.size - 1) / 2) + self.to_world[:-1, -1]
 
     @cached_property
     def corners(self) -> Floats:

@@ -12,7 +12,7 @@ def homogeneous(linear: ArrayLike, offset: ArrayLike = 0.0) -> Floats:
     """The (..., d+1, d+1) matrices of `point -> linear @ point + offset`."""
     linear, offset = np.asarray(linear), np.asarray(offset)
     ndim = linear.shape[-1]
-    batch = np.broadcast_shapes(linear.shape[:-2], offset.shape[:-1])
+    batch = linear.shape[:-2] if offset.ndim < 2 else np.broadcast(linear[..., 0], offset).shape[:-1]
     matrices = np.zeros((*batch, ndim + 1, ndim + 1))
     matrices[..., :ndim, :ndim] = linear
     matrices[..., :ndim, ndim] = offset
@@ -38,6 +38,8 @@ def project(matrices: Floats, points: Floats) -> Floats:
 
 def jacobian(matrices: Floats, point: Floats) -> Floats:
     """The (..., d, d) linear maps that the matrices come to near one point."""
+    if is_affine(matrices):
+        return matrices[..., :-1, :-1] / matrices[..., -1:, -1:]
     mapped = matrices[..., :-1] @ point + matrices[..., -1]
     weight = mapped[..., -1, None, None]
     lean = mapped[..., :-1, None] / weight * matrices[..., -1:, :-1]

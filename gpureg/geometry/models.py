@@ -43,9 +43,10 @@ class Model:
         if self.stretches:
             amounts = relative[..., angles + 1 : angles + 1 + len(basis)] * np.sqrt(ndim)
             linear = linear @ (np.eye(ndim) + np.einsum("...k,kij->...ij", amounts, basis))
+        if not self.tilts:
+            return homogeneous(linear, parameters[..., :ndim] + centre - linear @ centre)
         local = homogeneous(linear, parameters[..., :ndim])
-        if self.tilts:
-            local[..., ndim, :ndim] = relative[..., -ndim:] / radius
+        local[..., ndim, :ndim] = relative[..., -ndim:] / radius
         return translation(centre) @ local @ translation(-centre)
 
     def motions(self, starts: Floats, centre: Floats, radius: float) -> Callable[[Floats, Integers], Floats]:

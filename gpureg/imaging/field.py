@@ -49,7 +49,9 @@ class Field:
 
     def holding(self, values: DeviceArray) -> "Field":
         """Other values on the same grids; they may have channels after the first axis."""
-        return replace(self, values=values)
+        return Field(
+            self.backend, values, self.grid, self.offsets, self.window, self.resolution, self.has_holes
+        )
 
     def shrunk(self, factors: Shape, bounds: tuple[float, float] = (0, 1)) -> "Field":
         """The means of blocks of pixels, with `bounds` stretched to [0, 1]."""
@@ -113,8 +115,10 @@ def gaussian_taps(sigma: float) -> Floats:
 
 
 def mix(weights: Iterable[float], arrays: Sequence[DeviceArray]) -> DeviceArray:
-    """A weighted sum that spends nothing on zero weights."""
-    first, *rest = (float(w) * array for w, array in zip(weights, arrays, strict=True) if w)
+    """A weighted sum that spends nothing on weights of zero or one."""
+    first, *rest = (
+        array if w == 1 else float(w) * array for w, array in zip(weights, arrays, strict=True) if w
+    )
     for term in rest:
-        first += term
+        first = first + term
     return first

@@ -1,11 +1,12 @@
 """Agreement of edge directions, whatever their contrast and its sign."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray, Floats
+from gpureg.arrays import DeviceArray, Floats, Integers
 from gpureg.geometry.matrices import stretches
 from gpureg.imaging.field import Field, mix
 from gpureg.metrics.protocol import Population, Scores
@@ -36,12 +37,11 @@ class Orientation:
     def features(self, field: Field) -> DeviceArray:
         xp, ndim = field.backend.xp, field.grid.ndim
         gradient = field.blurred(self.sigma).gradient()
-        rows, columns = np.array(list(combinations_with_replacement(range(ndim), 2))).T
+        rows, columns, parts = _products(ndim)
         products = [gradient[i] * gradient[j] for i, j in zip(rows, columns, strict=True)]
         squared = mix(rows == columns, products)
         floor = self.noise * field.holding(xp.sqrt(squared)).mean()
         gain = 1 / (squared + (floor * floor + 1e-12))
-        parts = stretches(ndim)[:, rows, columns] * np.where(rows == columns, 1, 2)
         tensor = xp.stack([mix(part, products) * gain for part in parts], axis=1)
         return tensor - field.holding(tensor).blurred(self.surround).values if self.surround else tensor
 
@@ -56,9 +56,24 @@ class Orientation:
 
     def steering(self, linear: Floats) -> Floats:
         """The (..., channels, channels) maps that features undergo under (..., d, d) linear maps."""
-        basis = stretches(linear.shape[-1])
-        basis = basis.reshape(len(basis), -1)
-        squared = linear[..., :, None, :, None] * linear[..., None, :, None, :]
-        steering = basis @ squared.reshape(*linear.shape[:-2], basis.shape[1], -1) @ basis.T
-        size = np.sqrt(np.einsum("...ij,...ij->...", steering, steering) / len(basis))
-        return np.asarray(steering / size[..., None, None])
+        ndim, batch = linear.shape[-1], linear.shape[:-2]
+        flat, channels = linear.reshape(-1, ndim * ndim), len(stretches(ndim))
+        steering = np.einsum(
+            "pk,kc->pc", (flat[:, :, None] * flat[:, None]).reshape(len(flat), -1), _steering_terms(ndim)
+        )
+        size = np.sqrt(np.einsum("pk,pk->p", steering, steering) / channels)
+        return np.asarray(steering / size[:, None]).reshape(*batch, channels, channels)
+
+
+@cache
+def _products(ndim: int) -> tuple[Integers, Integers, Floats]:
+    """The two axes of each product of a gradient's parts, and each channel's weights on those."""
+    rows, columns = np.array(list(combinations_with_replacement(range(ndim), 2))).T
+    return rows, columns, stretches(ndim)[:, rows, columns] * np.where(rows == columns, 1, 2)
+
+
+@cache
+def _steering_terms(ndim: int) -> Floats:
+    """<B_i, A B_j A'> is linear in the products of A's entries; these are the coefficients."""
+    basis = stretches(ndim)
+    return np.asarray(np.einsum("iac,jbd->abcdij", basis, basis)).reshape(ndim**4, -1)

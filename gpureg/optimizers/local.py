@@ -18,7 +18,12 @@ class ParabolicClimb(Method):
 
     That suits parameters that are scaled alike and nearly independent, and costs 2n + 1 scores a
     step where a full quadratic would cost n squared.
+
+    Attributes:
+        settled: It stops where it is once no run's next step is this many probes long.
     """
+
+    settled: float = 0.0
 
     @staticmethod
     def evaluations(size: int, steps: int) -> int:
@@ -39,5 +44,7 @@ class ParabolicClimb(Method):
             slope, curvature = (ahead - behind) / 2, 2 * middle - ahead - behind
             steepness = np.maximum(np.abs(slope), _DAMPING * np.abs(slope).max(axis=1, keepdims=True))
             step = slope / (np.maximum(curvature, steepness / _LONGEST_STEP) + 1e-300)
+            if np.abs(step).max() < self.settled:
+                return
             centre = centre + probe * step[:, None]
         yield centre

@@ -7,7 +7,7 @@ import numpy as np
 from gpureg.arrays import Floats
 from gpureg.geometry.models import MODELS
 from gpureg.optimizers.local import ParabolicClimb
-from gpureg.registration.limits import Limits
+from gpureg.registration.limits import NO_LIMITS
 from gpureg.registration.rivals import Rivals
 from gpureg.registration.scene import Scene
 from gpureg.registration.schedule import rounds
@@ -17,6 +17,7 @@ from gpureg.registration.verdict import Verdict
 _SAMPLES = 2000
 _REACH = 2.5  # pixels of the view
 _STEPS = 3
+_SETTLED = 0.4  # probes; an answer that fits ends the climb with its first step
 _MISFIT = 0.015  # of the smaller image's side
 _MODEL_GAIN = 1.45  # free parameters always gain a little
 _LIMITS_GAIN = 1.05
@@ -24,13 +25,13 @@ _LIMITS_GAIN = 1.05
 
 def check_fit(scene: Scene, verdict: Verdict) -> Verdict:
     """Climb on from a reliable answer with less held fixed, and doubt it if that gains much."""
-    limited = scene.limits != Limits()
+    limited = scene.limits != NO_LIMITS
     if not verdict.reliable or (scene.model.stretches and not limited):
         return verdict
     start, scale = verdict.matrix[None], float(scene.scale_of(verdict.matrix))
     nearest = min(rounds(scene), key=lambda round_: abs(np.log(round_.scale(scene) / scale)))
     view = nearest.judge.view(scene, nearest.judge_pixels, nearest.scale(scene))
-    stage = Stage(replace(scene, limits=Limits()), view, _SAMPLES)
+    stage = Stage(replace(scene, limits=NO_LIMITS), view, _SAMPLES)
     held = max(stage.measure(start).values[0], 0)
     if limited:
         (matrices, (score,)) = _climb(stage, start)
@@ -47,4 +48,4 @@ def check_fit(scene: Scene, verdict: Verdict) -> Verdict:
 
 def _climb(stage: Stage, start: Floats) -> Rivals:
     budget = ParabolicClimb.evaluations(stage.scene.model.size(stage.scene.ndim), _STEPS)
-    return stage.climb(start, ParabolicClimb(), _REACH, budget, plain=True)
+    return stage.climb(start, ParabolicClimb(settled=_SETTLED), _REACH, budget, plain=True)

@@ -52,3 +52,6 @@ class Limits:
             stretch = np.abs(np.log(np.linalg.svd(linear, compute_uv=False))).max(axis=-1)
             allowed &= stretch <= np.log(self.scale) + _ROUNDING
         return allowed
+
+
+NO_LIMITS = Limits()

@@ -30,6 +30,7 @@ class Round:
         judge_pixels: A side of the smaller image in that view.
         by_centres: Lay the images' centres of mass together instead of trying every shift.
         shears: Also try stretches along the diagonals.
+        hasty: Take fewer steps, and let the round count only if its winner is beyond doubt.
         band: Which band of scales is searched; 0 is the one around the start.
     """
 
@@ -42,6 +43,7 @@ class Round:
     judge_pixels: int
     by_centres: bool = False
     shears: bool = False
+    hasty: bool = False
     band: int = 0
 
     def scale(self, scene: Scene) -> float:
@@ -67,7 +69,9 @@ class Round:
 
 
 _GRAIN, _FINE_GRAIN, _OUTLINE = Guide(200, outline=0.6), Guide(400), Guide()
+_QUICK_GRAIN = Guide(200)
 _PLANE = (
+    Round("a first look", _QUICK_GRAIN, 32, 48, 8, _QUICK_GRAIN, 100, hasty=True),
     Round("edges", _GRAIN, 44, 64, 16, _GRAIN, 100),
     Round("fine texture", _FINE_GRAIN, 64, 96, 32, _FINE_GRAIN, 160, shears=True),
     Round("outlines", _OUTLINE, 24, 40, 32, _OUTLINE, 56, shears=True),
@@ -85,4 +89,8 @@ def rounds(scene: Scene) -> list[Round]:
     widest = np.log(scene.limits.scale or DEFAULT_SCALE) if scene.model.scales else 0
     far = int(np.ceil(widest / (3 * _SCALE_STEP) - 0.51))
     bands = sorted(range(-far, far + 1), key=abs)
-    return [replace(kind, band=band) for kind in (_PLANE if scene.ndim == 2 else _VOLUME) for band in bands]
+    return [
+        replace(kind, band=band)
+        for kind in (_PLANE if scene.ndim == 2 else _VOLUME)
+        for band in bands[: 1 if kind.hasty else None]
+    ]

@@ -18,6 +18,7 @@ _REACH = 3.0  # pixels of the view that is climbed
 _SAME_PEAK = 2.5  # pixels of that view
 _SCOUT_SAMPLES = {2: 24, 3: 40}  # for each pixel of the view's side
 _JUDGE_SAMPLES = {2: 40, 3: 80}
+_BEYOND_DOUBT = 2.4  # a hasty round may have missed the best rival
 _NEAR_BAND = 0.3  # log scale within which a band's view can judge a match
 
 
@@ -36,11 +37,15 @@ def search(scene: Scene, trace: Trace) -> Contest:
         view = round_.judge.view(scene, round_.judge_pixels, scale)
         judge = Stage(scene, view, round_.judge_pixels * _JUDGE_SAMPLES[scene.ndim])
         apart = max(APART * scene.side(scale) * scale, _SAME_PEAK * judge.pixel)
-        finalists = _climb(judge, starts, trace, extra=1).distinct(scene, _FINALISTS + 1, apart)
+        finalists = _climb(judge, starts, trace, extra=1 - round_.hasty).distinct(
+            scene, _FINALISTS + 1, apart
+        )
         if len(finalists.matrices):
             contest.add(round_.name, weigh(judge, finalists.matrices))
-        if contest.verdict().margin > CLEAR_MARGIN:
+        if contest.verdict().margin > (_BEYOND_DOUBT if round_.hasty else CLEAR_MARGIN):
             break
+        if round_.hasty:
+            contest = Contest(scene)
     return contest
 
 
@@ -55,12 +60,12 @@ def _scout(scene: Scene, round_: Round, trace: Trace) -> Rivals:
         proposals = proposals.take(np.flatnonzero(scene.allows(proposals.matrices)))
         best = proposals.distinct(scene, round_.rivals * (1 + scene.model.scales), _REACH * stage.pixel)
         starts = np.concatenate([starts, best.matrices])
-    climbed = _climb(stage, starts, trace)
-    best = climbed.distinct(scene, _FINALISTS, _SAME_PEAK * stage.pixel)
+    climbed = _climb(stage, starts, trace, extra=-round_.hasty)
+    best = climbed.distinct(scene, _FINALISTS - 2 * round_.hasty, _SAME_PEAK * stage.pixel)
     return Rivals.join([best, climbed.take(slice(1))]) if scene.hinted and round_.band == 0 else best
 
 
-def _climb(stage: Stage, starts: Floats, trace: Trace, extra: int = 0) -> Rivals:
+def _climb(stage: Stage, starts: Floats, trace: Trace, extra: int) -> Rivals:
     size = stage.scene.model.size(stage.scene.ndim)
     return stage.climb(
         starts, _CLIMB, _REACH, _CLIMB.evaluations(size, 2 + size // 3 + extra), watch=trace.record

@@ -14,6 +14,7 @@ from gpureg.metrics.sampling import LatticeSampling, Sampling
 from gpureg.optimizers.driver import maximize
 from gpureg.optimizers.protocol import Optimizer, Problem
 from gpureg.optimizers.random import Streams
+from gpureg.registration.limits import NO_LIMITS
 from gpureg.registration.rivals import Rivals
 from gpureg.registration.scene import Scene
 from gpureg.registration.views import View
@@ -69,7 +70,12 @@ class Stage:
             total = (np.where(counts > 0, each, 0) * counts).reshape(self._patches, -1).sum(axis=0)
             samples = counts.reshape(self._patches, -1).sum(axis=0)
             values = np.where(samples > 0, total / np.maximum(samples, 1), -np.inf)
-        return Scores(np.where(self.scene.allows(matrices), values, -np.inf) if limited else values, samples)
+        return Scores(
+            np.where(self.scene.allows(matrices), values, -np.inf)
+            if limited and self.scene.limits != NO_LIMITS
+            else values,
+            samples,
+        )
 
     def overlap(self, scores: Scores) -> Floats:
         """The share of the smaller image that each score rests on."""
