@@ -1,4 +1,4 @@
-"""Makes the example images from NASA's portrait of Eileen Collins, which scikit-image ships."""
+"""Makes the example images from random numbers and from pictures that scikit-image ships."""
 
 from pathlib import Path
 
@@ -43,10 +43,22 @@ def phantom() -> dict[str, np.ndarray]:
     }
 
 
+def write_tiles() -> None:
+    """Rows of 2, 3 and 2 tiles of a stained section, with a shaky stage and vignetting."""
+    random, section, across = np.random.default_rng(2), data.immunohistochemistry(), np.linspace(-1, 1, 180)
+    vignette = (1 - 0.08 * (across[:, None] ** 2 + across**2))[..., None]
+    places = [(80, 10), (230, 10), (10, 160), (160, 160), (310, 160), (80, 310), (230, 310)]
+    (HERE / "tiles").mkdir(exist_ok=True)
+    for number, (x, y) in enumerate(places + random.integers(-6, 7, (len(places), 2)), 1):
+        tile = (section[y : y + 180, x : x + 180] * vignette).astype(np.uint8)
+        Image.fromarray(tile).save(HERE / f"tiles/{number}.jpg", quality=90)
+
+
 def main() -> None:
     """Write the examples, and the README's picture."""
     for name, image in phantom().items():
         Image.fromarray(image).save(HERE / f"phantom-{name}.png")
+    write_tiles()
     photo = data.astronaut()
     Image.fromarray(photo[:384, 40:424]).save(HERE / "fixed.jpg", quality=90)
     turned = transform.rotate(other_sensor(photo, np.random.default_rng(0)), 125, center=(245, 205), order=3)

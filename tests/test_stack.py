@@ -97,3 +97,23 @@ def test_memory_does_not_grow_with_the_movie(tmp_path, monkeypatch):
 
     peak(1)
     assert peak(30) - peak(6) < 0.25 * 24 * movie()[0].nbytes
+
+
+def test_a_folder_with_a_file_for_each_time_and_channel(tmp_path):
+    for k, frame in enumerate(movie(3)[0]):
+        for channel in (1, 2):
+            gpureg.write(tmp_path / f"cell_t{k}_ch{channel}.tif", frame // channel)
+    assert gpureg.register_stack(tmp_path).warp().shape == (3, *SHAPE, 2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"imagej": True, "truncate": True, "byteorder": ">"}, {"compression": "zlib"}],
+    ids=["one page", "compressed"],
+)
+def test_tiffs_as_imagej_stores_large_ones_and_compressed_ones(tmp_path, options):
+    frames = movie(5)[0]
+    tifffile.imwrite(tmp_path / "a.tif", frames, metadata={"axes": "TYX"}, **options)
+    assert np.array_equal(
+        gpureg.register_stack(tmp_path / "a.tif").matrices, gpureg.register_stack(frames).matrices
+    )

@@ -10,10 +10,12 @@ from gpureg.arrays import Floats, Shape
 from gpureg.backends.protocol import Backend
 from gpureg.geometry.matrices import project
 from gpureg.imaging.field import Field
+from gpureg.memory import require_memory
 from gpureg.metrics.comparison import features
 from gpureg.metrics.protocol import Metric
 from gpureg.registration.exposure import Exposure
 
+_FEATURE_BYTES = {2: 50, 3: 110}  # a pixel, while features are made
 _BASE_PIXELS = 2**20  # a larger image is read whole only once, to make a level of about this size
 
 
@@ -49,6 +51,9 @@ class Pyramid:
         """What `metric` compares at one resolution."""
         key = metric, resolution, factors or self.factors(resolution)
         if key not in self._features:
+            # Only a small image sought in a vast one asks for a large level.
+            purpose = f"searching all of {self._grey.name} for so small an image (mask it to a part)"
+            require_memory(purpose, _FEATURE_BYTES[self.grid.ndim] * prod(self.grid.shape) / prod(key[2]))
             self._features[key] = features(metric, self.level(resolution, factors))
         return self._features[key]
 

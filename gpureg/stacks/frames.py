@@ -30,11 +30,13 @@ def open_series(series: PathLike | Iterable[ImageLike]) -> Scan:
         tiles = [held_tile(Image.from_array(frame, name=f"frame {k}")) for k, frame in enumerate(array)]
         scan = Scan(tiles, None, False, np.zeros(len(tiles)))
     else:
-        scan = open_scan(source)
+        scan = open_scan(source, least_tiles=1)
         scan = replace(scan, tiles=_split(scan.tiles[0])) if len(scan.tiles) == 1 else scan
     first = scan.tiles[0]
     if len(scan.tiles) < 2 or min(first.shape[:2]) < 16:
         raise InputError(f"{first.name} is not a series: that takes two frames of at least 16 pixels a side")
+    if first.extent[0] > 1:
+        raise InputError(f"{first.name} is one of {len(scan.tiles)} series; align each on its own")
     if odd := [frame for frame in scan.tiles if frame.shape != first.shape]:
         raise InputError(
             f"{odd[0].name} has shape {odd[0].shape[:2]}, but the first frame has {first.shape[:2]}"

@@ -48,10 +48,11 @@ def natural(path: Path) -> list[tuple[int, str]]:
     ]
 
 
-def parse_names(paths: Sequence[Path], *, group: bool = True) -> Naming:
+def parse_names(paths: Sequence[Path], *, least_tiles: float = 2) -> Naming:
     """Read the parts of the names that vary. Paths are relative to the scan's folder.
 
-    Files are grouped only if every tile then has every time, channel and depth.
+    Files are grouped only if every tile then has every time, channel and depth, and if that
+    leaves `least_tiles`.
     """
     fields = _fields([str(path.with_suffix("")) for path in paths])
     keys = [
@@ -68,7 +69,7 @@ def parse_names(paths: Sequence[Path], *, group: bool = True) -> Naming:
         len(files) == len({planes[k] for k in files}) == prod((times, channels, depths))
         for files in tiles.values()
     )
-    if not (group and complete and len(tiles) > 1):
+    if not (complete and len(tiles) >= least_tiles and len(tiles) * times * depths > 1):
         return Naming([[index] for index in range(len(paths))], cells=_cells(fields, range(len(paths))))
     groups = [sorted(files, key=planes.__getitem__) for files in tiles.values()]
     names = tuple(" ".join(map(str, key[:-1])) for key in sorted(set(keys[1]))) if channels > 1 else ()

@@ -31,7 +31,7 @@ ORDERS = {
 }
 USUAL_STEP = 0.9  # of a tile, where only rows and columns are known
 _LEAST_SIDE = 16
-_MOST_TILES = 100_000
+_MOST_FILES = 10**6
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ def open_scan(
     order: str = "raster",
     pixel_size: float | None = None,
     group: bool = True,
+    least_tiles: int = 2,
 ) -> Scan:
     """Read every header, and take the best layout that is on offer."""
     choose("order", order, ORDERS)
@@ -98,7 +99,9 @@ def open_scan(
             and np.shape(positions)[:1] == (len(paths),)
         )
         tiles, cells = _from_files(
-            [file for path in paths for file in _listed(path)], group and not by_row, notes
+            [file for path in paths for file in _listed(path)],
+            least_tiles if group and not by_row else np.inf,
+            notes,
         )
     else:
         tiles, cells = [held_tile(as_image(item, f"tile {index}")) for index, item in enumerate(given)], None
@@ -176,9 +179,9 @@ def beside(mosaic: Path, ending: str) -> Path:
     return mosaic.with_name(f"{mosaic.name[: len(mosaic.name) - len(suffix_of(mosaic))]}.{ending}")
 
 
-def _from_files(files: list[Path], group: bool, notes: list[str]) -> tuple[list[Tile], Floats | None]:
-    if len(files) > 10 * _MOST_TILES:
-        raise InputError(f"there are {len(files):,} files; at most {10 * _MOST_TILES:,} are taken")
+def _from_files(files: list[Path], least_tiles: float, notes: list[str]) -> tuple[list[Tile], Floats | None]:
+    if len(files) > _MOST_FILES:
+        raise InputError(f"there are {len(files):,} files; at most {_MOST_FILES:,} are taken")
     tiles: list[Tile] = []
     covered: set[Path] = set()
     for file in files:
@@ -192,7 +195,7 @@ def _from_files(files: list[Path], group: bool, notes: list[str]) -> tuple[list[
     relative = [Path(os.path.relpath(file, root)) for file in files]
     tiles = [replace(tile, name=path.as_posix()) for tile, path in zip(tiles, relative, strict=True)]
     _check(tiles)
-    naming = parse_names(relative, group=group)
+    naming = parse_names(relative, least_tiles=least_tiles)
     if len(naming.groups) < len(files):
         kinds = zip(
             naming.extent, ("times", f"channels ({', '.join(naming.channel_names)})", "depths"), strict=True

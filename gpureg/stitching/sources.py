@@ -30,18 +30,34 @@ class FilePlane:
 
 @dataclass(frozen=True)
 class TiffPlane:
-    """One page of a TIFF file."""
+    """One page of a TIFF file, by its offset: counting pages would take as long as there are pages."""
 
     path: Path
-    page: int
+    offset: int
 
     def read(self) -> Pixels:
         import tifffile
 
         with reading(self.path), tifffile.TiffFile(self.path, is_ome=False, is_mmstack=False) as file:
-            page = file.pages[self.page]
+            file.filehandle.seek(self.offset)
+            page = tifffile.TiffPage(file, 0)
             pixels = page.asarray(maxworkers=1)
             return np.moveaxis(pixels, page.axes.index("S"), -1) if "S" in page.axes else pixels[..., None]
+
+
+@dataclass(frozen=True)
+class RawPlane:
+    """Uncompressed pixels in a file. ImageJ stores a large stack so, with a page for the first alone."""
+
+    path: Path
+    offset: int
+    shape: tuple[int, int, int]
+    dtype: str
+
+    def read(self) -> Pixels:
+        with reading(self.path):
+            values = np.fromfile(self.path, self.dtype, prod(self.shape), offset=self.offset)
+            return values.reshape(self.shape).astype(values.dtype.newbyteorder("="), copy=False)
 
 
 @dataclass(frozen=True)
@@ -141,12 +157,7 @@ def _tiff_tile(path: Path, file: Any, series: Any, ome: ElementTree.Element | No
         raise ValueError("it is truncated")
     stacking = len(series.shape) - len(page.shape)
     letters = "".join(letter if letter in "TC" else "Z" for letter in series.axes[:stacking])
-    pages = [
-        None if page is None else TiffPlane(Path(page.parent.filehandle.path), page.index)
-        for page in series.pages
-    ]
-    if None in pages or len(pages) != prod(series.shape[:stacking]):
-        raise ValueError("some of its planes are missing")
+    pages = _tiff_planes(series, prod(series.shape[:stacking]))
     order = (
         np.arange(len(pages))
         .reshape(series.shape[:stacking])
@@ -185,6 +196,22 @@ def _tiff_tile(path: Path, file: Any, series: Any, ome: ElementTree.Element | No
         spacing,
         _ome_stage(ome, spacing),
     )
+
+
+def _tiff_planes(series: Any, count: int) -> list[Any]:
+    page, file = series.keyframe, series.keyframe.parent
+    path, shape = Path(file.filehandle.path), (page.imagelength, page.imagewidth, page.samplesperpixel)
+    if series.dataoffset is not None and not series.is_multifile and page.axes in ("YX", "YXS"):
+        if series.dataoffset + count * page.nbytes > file.filehandle.size:
+            raise ValueError("it is truncated")
+        return [
+            RawPlane(path, series.dataoffset + k * page.nbytes, shape, file.byteorder + page.dtype.str[1:])
+            for k in range(count)
+        ]
+    pages = list(series.pages)
+    if any(own is None for own in pages) or len(pages) != count:
+        raise ValueError("some of its planes are missing")
+    return [TiffPlane(Path(own.parent.filehandle.path), own.offset) for own in pages]
 
 
 def _ome_stage(
