@@ -36,7 +36,7 @@ def write_scan(folder: Path, rows: int, columns: int) -> np.ndarray:
             first, second = (
                 layer[y % n :, x % n :][:SIDE, :SIDE] for layer, n in zip(layers, PERIODS, strict=True)
             )
-            tifffile.imwrite(path, first + second)
+            tifffile.imwrite(path, first + second + random.integers(0, 64, first.shape, np.uint16))
     return truth
 
 
