@@ -23,7 +23,9 @@ def test_stack(benchmark, tool):
     else:
         found = benchmark.pedantic(StackReg(StackReg.RIGID_BODY).register_stack, (frames, "first"))
     errors = [error(matrix, true, (512, 512)) for matrix, true in zip(found, motions, strict=True)]
-    benchmark.extra_info.update(mean_px=round(float(np.mean(errors)), 4), worst_px=round(float(np.max(errors)), 4))
+    benchmark.extra_info.update(
+        mean_px=round(float(np.mean(errors)), 4), worst_px=round(float(np.max(errors)), 4)
+    )
 
 
 @pytest.fixture(scope="module")

@@ -33,7 +33,7 @@ def registering(viewer, folder):
     )
     dock, widget = viewer.window.add_plugin_dock_widget("gpureg", "Register two layers")
     assert press(widget, widget.run_button) == "Choose two different image layers."
-    widget.fixed.value, widget.moving.value, widget.destination.value = fixed, moving, folder / "out"
+    widget.fixed.value, widget.moving.value = fixed, moving
     assert press(widget, widget.run_button, then=widget.cancel_button) == "Cancelled."
     assert len(viewer.layers) == 2
     assert press(widget, widget.run_button).startswith("Reliable")
@@ -41,6 +41,7 @@ def registering(viewer, folder):
         viewer.layers["moving aligned"].data, gpureg.register(fixed.data, moving.data).warp()
     )
     viewer.screenshot(folder / "napari.png", canvas_only=False, flash=False)
+    widget.destination.value = folder / "out"
     assert press(widget, widget.save_button).startswith("Saved")
     assert (folder / "out/report.html").exists()
     assert "exists" in press(widget, widget.save_button)

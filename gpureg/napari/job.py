@@ -34,6 +34,8 @@ class JobWidget(widgets.Container):  # type: ignore[misc]
         self._cancelled = threading.Event()
         label = self.outcome.native
         label.setWordWrap(True)
+        label.setMinimumSize(240, 5 * label.fontMetrics().lineSpacing())
+        label.setMaximumHeight(10 * label.fontMetrics().lineSpacing())
         label.setTextFormat(type(label.textFormat()).PlainText)  # a file's name must not become markup
         super().__init__(
             widgets=[
