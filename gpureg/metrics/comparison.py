@@ -62,7 +62,8 @@ class Comparison:
 
     def _draw(self) -> Samples:
         (points, values), xp = next(self._draws), self.backend.xp
-        return xp.stack([points] * len(values)), xp.ascontiguousarray(values)
+        each = points[None] if len(values) == 1 else xp.stack([points] * len(values))
+        return xp.ascontiguousarray(each), xp.ascontiguousarray(values)
 
     def _launch(self, matrices: Floats, which: Integers) -> Scores:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

@@ -6,8 +6,8 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray, Integers
-from gpureg.geometry.matrices import carrying
+from gpureg.arrays import DeviceArray, Floats, Integers, Shape
+from gpureg.geometry.matrices import homogeneous
 from gpureg.imaging.field import Field
 from gpureg.settings import require_integer, require_number
 
@@ -31,7 +31,9 @@ class AllPixels:
         if features.has_holes:
             yield _at(features, _present(features))
         else:
-            yield _grid_points(features, features.grid.shape), _flat(features)
+            shape = features.grid.shape
+            points = _lattice(shape, np.zeros(len(shape)), np.ones(len(shape)))
+            yield features.backend.upload(points), _flat(features)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,18 +112,22 @@ class LatticeSampling:
         # A whole number of samples to each pixel, or of pixels to each sample, would not drift.
         while (locked := (np.gcd(counts.astype(int), span.astype(int)) > 2) & (counts > 3)).any():
             counts -= locked
-        steps, shape = span / counts, tuple(counts[::-1].astype(int))
-        lattice = carrying(np.diag(steps), (counts - 1) / 2, (grid.size - 1) / 2)
-        layers = features.values.reshape(-1, *grid.shape)
-        fill = np.full(len(layers), np.nan, np.float32)
-        interleaved = backend.xp.ascontiguousarray(backend.xp.moveaxis(layers, 0, -1))
-        values = backend.warp(interleaved, lattice[None], shape, 1, fill, np.nan).reshape(-1, len(layers))
-        scale, start = (backend.upload(v.astype(np.float32)[:, None]) for v in (steps, lattice[:-1, -1]))
-        yield _grid_points(features, shape) * scale + start, values.T.reshape(*features.values.shape[:2], -1)
+        steps, shape = span / counts, tuple(counts[::-1].astype(int).tolist())
+        start = (grid.size - 1 - steps * (counts - 1)) / 2
+        # The lattice keeps inside each layer, so the layers can lie end to end as one image.
+        layers = backend.xp.ascontiguousarray(features.values).reshape(-1, *grid.shape[1:], 1)
+        lattices = np.tile(homogeneous(np.diag(steps), start), (len(layers) // grid.shape[0], 1, 1))
+        lattices[:, -2, -1] += np.arange(len(lattices)) * grid.shape[0]
+        values = backend.warp(layers, lattices, shape, 1, np.full(1, np.nan, np.float32), np.nan)
+        yield backend.upload(_lattice(shape, start, steps)), values.reshape(*features.values.shape[:2], -1)
 
 
-def _grid_points(field: Field, shape: tuple[int, ...]) -> DeviceArray:
-    return field.backend.xp.indices(shape, np.float32)[::-1].reshape(len(shape), -1)
+def _lattice(shape: Shape, start: Floats, steps: Floats) -> Floats:
+    """The (d, n) points of a grid, by x, y[, z]."""
+    points = np.empty((len(shape), *shape), np.float32)
+    for axis, count in enumerate(shape[::-1]):
+        points[axis] = (start[axis] + steps[axis] * np.arange(count)).reshape(-1, *(1,) * axis)
+    return points.reshape(len(shape), -1)
 
 
 def _flat(features: Field) -> DeviceArray:

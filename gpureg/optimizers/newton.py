@@ -15,14 +15,16 @@ _FLATTEST = 0.02  # of the greatest curvature; keeps a ridge from throwing the s
 
 
 @cache
-def _cloud(size: int) -> tuple[Floats, Floats]:
-    """Points in the unit ball, and the matrix that fits a quadratic to their scores."""
+def _cloud(size: int, *, crossed: bool) -> tuple[Floats, Floats]:
+    """Points in the unit ball, and the matrix from their scores to a quadratic's slope and bend.
+
+    Unless `crossed`, the points lie on the axes and the bend is fitted along those alone.
+    """
     axes, (i, j) = np.eye(size), np.triu_indices(size, 1)
-    half = np.concatenate([axes, (axes[i] + axes[j]) / np.sqrt(2), (axes[i] - axes[j]) / np.sqrt(2)])
+    half = np.concatenate([axes, (axes[i] + axes[j]) / np.sqrt(2)]) if crossed else axes
     points = np.concatenate([np.zeros((1, size)), half, -half])
-    i, j = np.triu_indices(size)
-    terms = np.column_stack([np.ones(len(points)), points, points[:, i] * points[:, j]])
-    return points, np.linalg.pinv(terms)[1:]
+    products = (points[:, :, None] * points[:, None]).reshape(len(points), -1)
+    return points, np.linalg.pinv(np.column_stack([np.ones(len(points)), points, -products / 2]))[1:]
 
 
 class Summit(NamedTuple):
@@ -33,27 +35,36 @@ class Summit(NamedTuple):
 
 
 def newton(objective: Objective, runs: int, size: int, radius: float, settled: float = _SETTLED) -> Summit:
-    """Climb from zero with clouds of this radius. A run stops after a step of under `settled` radii."""
-    points, fit = _cloud(size)
+    """Climb from zero with clouds of this radius. A run stops after a step of under `settled` radii.
+
+    How the parameters bear on each other takes n squared scores to measure and changes little, so
+    the first step measures it for all.
+    """
     position, curvature, going = np.zeros((runs, size)), np.zeros((runs, size, size)), np.ones(runs, bool)
-    for _ in range(_STEPS):
+    for index in range(_STEPS):
+        points, fit = _cloud(size, crossed=index == 0)
         scores = objective(np.where(going[:, None, None], position[:, None] + radius * points, np.nan))[going]
         smooth = np.isfinite(scores).all(axis=1, keepdims=True)
-        slope, bend = _quadratic(np.einsum("kp,rp->rk", fit, np.where(smooth, scores, 0)), size)
+        fitted = np.einsum("kp,rp->rk", fit, np.where(smooth, scores, 0))
+        slope, bend = fitted[:, :size], fitted[:, size:].reshape(-1, size, size)
+        if index == 0:
+            coupling = (bend * (1 - np.eye(size)) / _scales(bend)).clip(-1, 1)
+        else:
+            bend = bend + coupling[going] * _scales(bend)
         # At the edge of the overlap or of the limits there is nothing to fit: take the best point.
         step = np.where(smooth, _step(slope, bend), points[scores.argmax(axis=1)])
         position[going] += radius * step
         curvature[going] = bend / radius**2
-        going[going] = np.linalg.norm(step, axis=1) >= settled
+        going[going] = np.einsum("ri,ri->r", step, step) >= settled**2
         if not going.any():
             break
     return Summit(position, curvature)
 
 
-def _quadratic(coefficients: Floats, size: int) -> tuple[Floats, Floats]:
-    upper = np.zeros((len(coefficients), size, size))
-    upper[:, np.tri(size, dtype=bool).T] = coefficients[:, size:]
-    return coefficients[:, :size], -upper - upper.swapaxes(1, 2)
+def _scales(bend: Floats) -> Floats:
+    """What each entry is measured against: the geometric mean of its two axes' own bends."""
+    roots = np.sqrt(np.abs(bend.diagonal(0, 1, 2)) + 1e-12)
+    return roots[:, :, None] * roots[:, None]
 
 
 def _step(slope: Floats, bend: Floats) -> Floats:

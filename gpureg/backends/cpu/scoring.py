@@ -223,6 +223,44 @@ def histogram_sums(
         _reduce(joint, across, down, alpha, table, sums[candidate])
 
 
+@inlined
+def _add_products(own: Pixels, start: int, n: int, table: Pixels, sums: Floats) -> None:
+    """Add the lower triangle of the outer products; `table` ends with the moving channels."""
+    channels, counts = len(own), table[0]
+    first, warped = own[0, start:], table[1 + channels]
+    for i in range(n):
+        counts[i] = f32(0) if np.isnan(first[i] + warped[i]) else f32(1)
+    for row in range(1, len(table)):
+        source, kept = own[row - 1, start:] if row <= channels else table[row], table[row]
+        for i in range(n):
+            value = source[i]
+            kept[i] = value if counts[i] > f32(0) else f32(0)
+    for row in range(len(table)):
+        for column in range(row + 1):
+            total = f32(0)
+            for i in range(n):
+                total += table[row, i] * table[column, i]
+            sums[row, column] += total
+
+
+@inlined
+def _add_products_of_two(own: Pixels, start: int, n: int, table: Pixels, sums: Floats) -> None:
+    """The same for two channels, as 2D edge directions have: one pass, with every sum in a register."""
+    first, second, third, fourth = own[0, start:], own[1, start:], table[3], table[4]
+    count = sa = sb = sc = sd = aa = ba = bb = ca = cb = cc = da = db = dc = dd = f32(0)
+    for i in range(n):
+        a, b, c, d, one = first[i], second[i], third[i], fourth[i], f32(1)
+        if np.isnan(a + c):
+            a = b = c = d = one = f32(0)
+        count, sa, sb, sc, sd = count + one, sa + a, sb + b, sc + c, sd + d
+        aa, ba, bb, ca, cb = aa + a * a, ba + b * a, bb + b * b, ca + c * a, cb + c * b
+        cc, da, db, dc, dd = cc + c * c, da + d * a, db + d * b, dc + d * c, dd + d * d
+    terms = (count, sa, aa, sb, ba, bb, sc, ca, cb, cc, sd, da, db, dc, dd)
+    for row in range(5):
+        for column in range(row + 1):
+            sums[row, column] += terms[row * (row + 1) // 2 + column]
+
+
 @kernel
 def moments(
     first: int, last: int, matrices: Pixels, which: Integers, points: Pixels, fixed: Pixels, moving: Pixels,
@@ -232,32 +270,18 @@ def moments(
     _, channels, samples = fixed.shape
     cells, fractions = np.empty(CHUNK, u32), np.empty((3, CHUNK), f32)
     corners, table = np.empty(4 * CHUNK, f32), np.empty((1 + 2 * channels, CHUNK), f32)
-    counts = table[0]
     for candidate in range(first, last):
         pair = which[candidate]
         for start in range(0, samples, CHUNK):
             n = min(CHUNK, samples - start)
             _locate(matrices[candidate], points[pair], start, n, shape, False, cells, fractions)
             for channel in range(channels):
-                own, kept, values = (
-                    fixed[pair, channel, start:],
-                    table[1 + channel],
-                    table[1 + channels + channel],
-                )
+                values = table[1 + channels + channel]
                 _interpolate(moving, pair * channels + channel, shape, n, cells, fractions, corners, values)
-                if channel == 0:
-                    for i in range(n):
-                        counts[i] = f32(0) if np.isnan(own[i] + values[i]) else f32(1)
-                for i in range(n):
-                    a, b, present = own[i], values[i], counts[i] > f32(0)
-                    kept[i] = a if present else f32(0)
-                    values[i] = b if present else f32(0)
-            for row in range(len(table)):
-                for column in range(row + 1):
-                    total = f32(0)
-                    for i in range(n):
-                        total += table[row, i] * table[column, i]
-                    sums[candidate, row, column] += total
+            if channels == 2:
+                _add_products_of_two(fixed[pair], start, n, table, sums[candidate])
+            else:
+                _add_products(fixed[pair], start, n, table, sums[candidate])
         for row in range(len(table)):
             for column in range(row):
                 sums[candidate, column, row] = sums[candidate, row, column]
