@@ -31,6 +31,7 @@ def _exercise(backend: Backend) -> dict[str, Pixels]:
     images = {
         "shrinking": image,
         "filtering": backend.filter(image, np.array([0.2, 0.5, 0.3]), 0),
+        "gradient": backend.gradient_forms(image[None], np.array([[[1, 0.5], [0.5, -2]]])),
         "warping": backend.warp(image[..., None], matrices, image.shape, 1, np.zeros(1, np.float32), np.nan),
         "FFT": backend.fft.rfftn(image - 0.5, image.shape, (0, 1)),
     }

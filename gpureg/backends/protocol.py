@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from math import log
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+import numpy as np
+
 from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 NEAREST, LINEAR, PARTIAL_VOLUME = range(3)
+
+CENTRAL_DIFFERENCE = np.array([-0.5, 0, 0.5])
 
 BIN_NUDGE = 2.0**-22
 """Added to a value before binning, so that float32 rounding cannot drop it below a bin's edge."""
@@ -109,6 +113,13 @@ class Backend(Protocol):
 
     def filter(self, values: DeviceArray, taps: Floats, axis: int) -> DeviceArray:
         """Correlate float32 values with an odd number of taps along one axis, repeating the edge."""
+
+    def gradient_forms(self, values: DeviceArray, forms: Floats) -> DeviceArray:
+        """g' F g for each symmetric (d, d) form F, as (images, forms, *shape) from (images, *shape).
+
+        g is the central difference along x, y[, z], repeating the edge. It is missing if the pixel
+        or one of its neighbours is.
+        """
 
     def warp(
         self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float

@@ -12,6 +12,7 @@ from scipy.special import xlogy
 from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape
 from gpureg.backends.protocol import (
     BIN_NUDGE,
+    CENTRAL_DIFFERENCE,
     LINEAR,
     NEAREST,
     PARTIAL_VOLUME,
@@ -67,6 +68,11 @@ class NumpyBackend:
         from scipy.ndimage import correlate1d
 
         return correlate1d(values, taps, axis, mode="nearest")
+
+    def gradient_forms(self, values: DeviceArray, forms: Floats) -> DeviceArray:
+        axes = range(values.ndim - 1, 0, -1)
+        gradient = np.array([self.filter(values, CENTRAL_DIFFERENCE, axis) for axis in axes]) + 0 * values
+        return np.einsum("fij,in...,jn...->nf...", forms.astype(np.float32), gradient, gradient, order="C")
 
     def warp(
         self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from math import prod
 
 import numpy as np
 
 from gpureg.arrays import Flags, Floats, Shape
 from gpureg.errors import InputError
-from gpureg.geometry.matrices import homogeneous, is_affine, is_invertible, project
+from gpureg.geometry.matrices import homogeneous, is_affine, is_invertible, project, unit_corners
 
 PIXEL = "px"
 METRES = {"pm": 1e-12, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}
@@ -66,7 +67,7 @@ class Grid:
     @property
     def volume(self) -> float:
         """The area or volume of all pixels."""
-        return self.pixel_volume * float(self.size.prod())
+        return self.pixel_volume * prod(self.shape)
 
     @cached_property
     def centre(self) -> Floats:
@@ -76,7 +77,7 @@ class Grid:
     @cached_property
     def corners(self) -> Floats:
         """The (2**d, d) world positions of the corner pixels."""
-        return self.points(2)
+        return project(self.to_world, unit_corners(self.ndim) * (self.size - 1))
 
     def points(self, count: int) -> Floats:
         """World positions spread from edge to edge, `count` along each axis."""
@@ -90,10 +91,12 @@ class Grid:
 
     def shrunk(self, factors: Shape) -> "Grid":
         """The grid of whole blocks of pixels, with `factors` in array order."""
+        if max(factors) == 1:
+            return self
         steps = np.array(factors[::-1], dtype=float)
         shape = tuple(n // factor for n, factor in zip(self.shape, factors, strict=True))
         blocks = homogeneous(np.diag(steps), (steps - 1) / 2)
-        return replace(self, shape=shape, to_world=self.to_world @ blocks)
+        return Grid(shape, self.to_world @ blocks, self.unit, self.crs, self.native)
 
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
         """The grid of `pixels[box]`."""

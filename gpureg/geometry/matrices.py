@@ -1,6 +1,7 @@
 """Homogeneous matrices, batched over any leading axes."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,6 +59,12 @@ def is_invertible(matrix: Floats) -> bool:
     if is_affine(matrix):
         return bool(matrix[-1, -1] != 0 and np.linalg.cond(matrix[:-1, :-1]) < 1e12)
     return bool(np.linalg.det(matrix) != 0)
+
+
+@cache
+def unit_corners(ndim: int) -> Floats:
+    """The (2**d, d) corners of the unit square or cube."""
+    return np.array(list(product((0.0, 1.0), repeat=ndim)))
 
 
 @cache

@@ -1,17 +1,17 @@
 """Grey images on a backend's device, and the filters that features are made of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from math import ceil, log
 
 import numpy as np
 
 from gpureg.arrays import DeviceArray, Floats, Shape
-from gpureg.backends.protocol import Backend, Window
+from gpureg.backends.protocol import CENTRAL_DIFFERENCE, Backend, Window
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.matrices import translation
 
-_CENTRAL_DIFFERENCE = np.array([-0.5, 0, 0.5])
 _LEAST_SIGMA = 0.3  # pixels; a narrower Gaussian gives its neighbours under 0.4%
 
 
@@ -67,6 +67,10 @@ class Field:
         widths = (round(sigma * self.resolution / spacing, 2) for spacing in self.grid.spacing.tolist())
         return self._smoothed([gaussian_taps(width) if width >= _LEAST_SIGMA else None for width in widths])
 
+    def without_surround(self, sigma: float) -> "Field":
+        """The values less their blur."""
+        return self.holding(self.values - self.blurred(sigma).values)
+
     def averaged(self, radius: int) -> "Field":
         """The mean over a box of 2 * radius + 1 pixels a side. Holes neither spread nor leak."""
         return self._smoothed([np.full(2 * radius + 1, 1 / (2 * radius + 1))] * self.grid.ndim)
@@ -75,9 +79,15 @@ class Field:
         """The change over one `resolution` along the world's x, y[, z]."""
         last = self.values.ndim - 1
         along = [
-            self.backend.filter(self.values, _CENTRAL_DIFFERENCE, last - k) for k in range(self.grid.ndim)
+            self.backend.filter(self.values, CENTRAL_DIFFERENCE, last - k) for k in range(self.grid.ndim)
         ]
-        return [mix(row * self.resolution, along) for row in self.grid.to_pixels[:-1, :-1].T]
+        return [
+            sum(w * part for w, part in zip(row, along, strict=True) if w) for row in self._steps.T.tolist()
+        ]
+
+    def gradient_forms(self, forms: Floats) -> DeviceArray:
+        """g' F g for that gradient g and each symmetric matrix F, as (count, forms, *shape)."""
+        return self.backend.gradient_forms(self.values, self._steps @ forms @ self._steps.T)
 
     def mean(self) -> DeviceArray:
         """Each image's mean over the values that are there, shaped to broadcast."""
@@ -91,6 +101,11 @@ class Field:
         """The values with zero where they are missing."""
         xp = self.backend.xp
         return xp.where(xp.isnan(self.values), np.float32(0), self.values) if self.has_holes else self.values
+
+    @property
+    def _steps(self) -> Floats:
+        """Its columns are one `resolution` along each of the world's axes, in pixels."""
+        return self.resolution * self.grid.to_pixels[:-1, :-1]
 
     def _smoothed(self, taps: Sequence[Floats | None]) -> "Field":
         def smooth(values: DeviceArray) -> DeviceArray:
@@ -114,11 +129,7 @@ def gaussian_taps(sigma: float) -> Floats:
     return np.asarray(taps / taps.sum())
 
 
-def mix(weights: Iterable[float], arrays: Sequence[DeviceArray]) -> DeviceArray:
-    """A weighted sum that spends nothing on weights of zero or one."""
-    first, *rest = (
-        array if w == 1 else float(w) * array for w, array in zip(weights, arrays, strict=True) if w
-    )
-    for term in rest:
-        first = first + term
-    return first
+def ladder(coarsest: float, finest: float, jump: float) -> list[float]:
+    """The fewest evenly stepped resolutions between two, such that no step is more than `jump` times."""
+    steps = ceil(log(coarsest / finest) / log(jump) - 1e-9)
+    return [finest * (coarsest / finest) ** (k / max(steps, 1)) for k in range(steps, -1, -1)]

@@ -41,11 +41,13 @@ class Comparison:
         if self.noisy:
             points, fixed = self._draw()
             self.pairs = replace(self.pairs, points=points, fixed=fixed)
-        values, samples = np.empty((2, len(matrices)))
-        for start in range(0, len(matrices), self._batch):
-            part = slice(start, start + self._batch)
-            values[part], samples[part] = self._launch(matrices[part], which[part])
-        return Scores(np.where((samples > 0) & ~np.isnan(values), values, -np.inf), samples)
+        if 0 < len(matrices) <= self._batch:
+            values, samples = self._launch(matrices, which)
+        else:
+            values, samples = np.empty((2, len(matrices)))
+            for part in (slice(start, start + self._batch) for start in range(0, len(matrices), self._batch)):
+                values[part], samples[part] = self._launch(matrices[part], which[part])
+        return Scores(np.where(samples > 0, np.fmax(values, -np.inf), -np.inf), samples)
 
     def objective(
         self, matrices_of: Callable[[Floats, Integers], Floats], which: Integers

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations_with_replacement
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray, Floats, Integers
+from gpureg.arrays import DeviceArray, Floats
 from gpureg.geometry.matrices import stretches
-from gpureg.imaging.field import Field, mix
+from gpureg.imaging.field import Field
 from gpureg.metrics.protocol import Population, Scores
 from gpureg.settings import require_number
 
@@ -36,14 +35,13 @@ class Orientation:
 
     def features(self, field: Field) -> DeviceArray:
         xp, ndim = field.backend.xp, field.grid.ndim
-        gradient = field.blurred(self.sigma).gradient()
-        rows, columns, parts = _products(ndim)
-        products = [gradient[i] * gradient[j] for i, j in zip(rows, columns, strict=True)]
-        squared = mix(rows == columns, products)
-        floor = self.noise * field.holding(xp.sqrt(squared)).mean()
-        gain = 1 / (squared + (floor * floor + 1e-12))
-        tensor = xp.stack([mix(part, products) * gain for part in parts], axis=1)
-        return tensor - field.holding(tensor).blurred(self.surround).values if self.surround else tensor
+        forms = field.blurred(self.sigma).gradient_forms(
+            np.concatenate([np.eye(ndim)[None], stretches(ndim)])
+        )
+        squared = forms[:, :1]
+        floor = self.noise * field.holding(xp.sqrt(xp.abs(squared))).mean()
+        tensor = forms[:, 1:] / (squared + (floor * floor + 1e-12))
+        return field.holding(tensor).without_surround(self.surround).values if self.surround else tensor
 
     def score(self, population: Population) -> Scores:
         sums = population.moments()
@@ -63,13 +61,6 @@ class Orientation:
         )
         size = np.sqrt(np.einsum("pk,pk->p", steering, steering) / channels)
         return np.asarray(steering / size[:, None]).reshape(*batch, channels, channels)
-
-
-@cache
-def _products(ndim: int) -> tuple[Integers, Integers, Floats]:
-    """The two axes of each product of a gradient's parts, and each channel's weights on those."""
-    rows, columns = np.array(list(combinations_with_replacement(range(ndim), 2))).T
-    return rows, columns, stretches(ndim)[:, rows, columns] * np.where(rows == columns, 1, 2)
 
 
 @cache

@@ -34,13 +34,15 @@ class ParabolicClimb(Method):
         size = problem.size
         pattern = np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)])
         centre = np.zeros((problem.runs, 1, size))
-        for share in np.geomspace(1, _LAST_PROBE, max(problem.evaluations // len(pattern), 1)):
-            probe = share * _FIRST_PROBE * problem.reach
+        steps = max(problem.evaluations // len(pattern), 1)
+        for index in range(steps):
+            probe = _FIRST_PROBE * _LAST_PROBE ** (index / max(steps - 1, 1)) * problem.reach
             scores = yield centre + pattern * probe
             # An impossible probe counts as the worst possible one, which turns the step away from it.
             possible = np.isfinite(scores)
             worst = scores.min(axis=1, where=possible, initial=1e30, keepdims=True)
-            middle, ahead, behind = np.split(np.where(possible, scores, worst), [1, 1 + size], axis=1)
+            scores = np.where(possible, scores, worst)
+            middle, ahead, behind = scores[:, :1], scores[:, 1 : 1 + size], scores[:, 1 + size :]
             slope, curvature = (ahead - behind) / 2, 2 * middle - ahead - behind
             steepness = np.maximum(np.abs(slope), _DAMPING * np.abs(slope).max(axis=1, keepdims=True))
             step = slope / (np.maximum(curvature, steepness / _LONGEST_STEP) + 1e-300)

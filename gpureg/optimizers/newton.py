@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpureg.arrays import Floats
+from gpureg.arrays import Flags, Floats, Integers
 from gpureg.optimizers.driver import Objective
 
 _STEPS = 5
@@ -14,57 +14,83 @@ _LONGEST_STEP = 1.5  # cloud radii; the fit says nothing about what lies further
 _FLATTEST = 0.02  # of the greatest curvature; keeps a ridge from throwing the step far along it
 
 
-@cache
-def _cloud(size: int, *, crossed: bool) -> tuple[Floats, Floats]:
-    """Points in the unit ball, and the matrix from their scores to a quadratic's slope and bend.
-
-    Unless `crossed`, the points lie on the axes and the bend is fitted along those alone.
-    """
-    axes, (i, j) = np.eye(size), np.triu_indices(size, 1)
-    half = np.concatenate([axes, (axes[i] + axes[j]) / np.sqrt(2)]) if crossed else axes
-    points = np.concatenate([np.zeros((1, size)), half, -half])
-    products = (points[:, :, None] * points[:, None]).reshape(len(points), -1)
-    return points, np.linalg.pinv(np.column_stack([np.ones(len(points)), points, -products / 2]))[1:]
-
-
 class Summit(NamedTuple):
-    """Where each run ended, and the (runs, size, size) curvature of its last fit, positive on a peak."""
+    """Where each run ended.
+
+    Attributes:
+        parameters: (runs, size).
+        height: The score that the last fit expects there.
+        curvature: (runs, size, size) of that fit, positive on a peak.
+    """
 
     parameters: Floats
+    height: Floats
     curvature: Floats
 
 
 def newton(objective: Objective, runs: int, size: int, radius: float, settled: float = _SETTLED) -> Summit:
     """Climb from zero with clouds of this radius. A run stops after a step of under `settled` radii.
 
-    How the parameters bear on each other takes n squared scores to measure and changes little, so
-    the first step measures it for all.
+    How the parameters bear on each other takes n squared scores to measure, against 2n for the rest.
+    It changes little near the top, so it is measured again only after a step of full length.
     """
-    position, curvature, going = np.zeros((runs, size)), np.zeros((runs, size, size)), np.ones(runs, bool)
-    for index in range(_STEPS):
-        points, fit = _cloud(size, crossed=index == 0)
-        scores = objective(np.where(going[:, None, None], position[:, None] + radius * points, np.nan))[going]
-        smooth = np.isfinite(scores).all(axis=1, keepdims=True)
-        fitted = np.einsum("kp,rp->rk", fit, np.where(smooth, scores, 0))
-        slope, bend = fitted[:, :size], fitted[:, size:].reshape(-1, size, size)
-        if index == 0:
-            coupling = (bend * (1 - np.eye(size)) / _scales(bend)).clip(-1, 1)
-        else:
-            bend = bend + coupling[going] * _scales(bend)
+    summit = Summit(np.zeros((runs, size)), np.zeros(runs), np.zeros((runs, size, size)))
+    best, highest = np.zeros((runs, size)), np.full(runs, -np.inf)
+    going, far, axial = np.arange(runs), np.ones(runs, bool), 1 + 2 * size
+    for _ in range(_STEPS):
+        here, points = summit.parameters[going], _cloud(size)[: None if far.any() else axial]
+        cloud = np.full((runs, *points.shape), np.nan)
+        cloud[going] = here[:, None] + radius * points
+        cloud[going[~far], axial:] = np.nan
+        scores = objective(cloud)[going]
+        possible = np.isfinite(scores)
+        smooth = np.where(far, possible.all(axis=1), possible[:, :axial].all(axis=1))
+        slope, bend = _quadratic(
+            np.where(possible & smooth[:, None], scores, 0), size, far, summit.curvature[going] * radius**2
+        )
         # At the edge of the overlap or of the limits there is nothing to fit: take the best point.
-        step = np.where(smooth, _step(slope, bend), points[scores.argmax(axis=1)])
-        position[going] += radius * step
-        curvature[going] = bend / radius**2
-        going[going] = np.einsum("ri,ri->r", step, step) >= settled**2
-        if not going.any():
+        step = np.where(smooth[:, None], _step(slope, bend), points[scores.argmax(axis=1)])
+        # On a rough peak the steps would swing about the top, so one that lost height is half undone.
+        lost = scores[:, 0] < highest[going]
+        step[lost] = (best[going] - here)[lost] / (2 * radius)
+        best[going[~lost]], highest[going[~lost]] = here[~lost], scores[~lost, 0]
+        summit.parameters[going] = here + radius * step
+        summit.height[going] = np.maximum(scores[:, 0] + (slope * step).sum(axis=1) / 2, highest[going])
+        summit.curvature[going] = bend / radius**2
+        lengths = np.sqrt((step * step).sum(axis=1))
+        going, far = going[lengths >= settled], lengths[lengths >= settled] > 0.99 * _LONGEST_STEP
+        if len(going) == 0:
             break
-    return Summit(position, curvature)
+    return summit
 
 
-def _scales(bend: Floats) -> Floats:
-    """What each entry is measured against: the geometric mean of its two axes' own bends."""
-    roots = np.sqrt(np.abs(bend.diagonal(0, 1, 2)) + 1e-12)
-    return roots[:, :, None] * roots[:, None]
+@cache
+def _cloud(size: int) -> Floats:
+    """The centre, a unit either way along each axis, and then either way between each two axes."""
+    axes, (i, j) = np.eye(size), _couples(size)
+    between = (axes[i] + axes[j]) / np.sqrt(2)
+    return np.concatenate([np.zeros((1, size)), axes, -axes, between, -between])
+
+
+@cache
+def _couples(size: int) -> tuple[Integers, ...]:
+    return np.triu_indices(size, 1)
+
+
+def _quadratic(scores: Floats, size: int, crossed: Flags, known: Floats) -> tuple[Floats, Floats]:
+    """The slope and the bend through a cloud's scores. Where it is not `crossed`, `known` fills in."""
+    (i, j), axes, falls = _couples(size), np.arange(size), scores[:, :1] - scores
+    ahead, behind, between = (
+        falls[:, 1 : 1 + size],
+        falls[:, 1 + size : 1 + 2 * size],
+        falls[:, 1 + 2 * size :],
+    )
+    along, bend = ahead + behind, known
+    if crossed.any():
+        across = between[:, : len(i)] + between[:, len(i) :] - (along[:, i] + along[:, j]) / 2
+        bend[:, i, j] = bend[:, j, i] = np.where(crossed[:, None], across, bend[:, i, j])
+    bend[:, axes, axes] = along
+    return (behind - ahead) / 2, bend
 
 
 def _step(slope: Floats, bend: Floats) -> Floats:

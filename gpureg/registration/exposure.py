@@ -9,7 +9,7 @@ from gpureg.arrays import Floats, Shape
 from gpureg.backends.protocol import Window
 from gpureg.imaging.grey import Box, Grey, bounding_box
 
-_SAMPLES = 2**14
+_SAMPLES = 2**13
 _MOST_SAMPLES = 2**22
 _EVEN = 0.002  # of the window: a background varies by less
 _ENOUGH = 400  # samples that differ from the background; with fewer, look more closely
@@ -27,7 +27,7 @@ class Exposure(NamedTuple):
 
 
 def survey(grey: Grey, *, crop: bool = True) -> Exposure:
-    """Look at about 16,000 pixels. Masked margins go and, if `crop`, an even background too."""
+    """Look at about 8,000 pixels. Masked margins go and, if `crop`, an even background too."""
     if grey.mask is not None:
         grey = grey.cropped(bounding_box(grey.mask))
     strides, values, ordered = _sample(grey)
@@ -64,7 +64,7 @@ def _varied(ordered: Floats) -> Floats:
 def _paired_extreme(values: Floats) -> float:
     """Nearly the least value; NaN sorts last."""
     rank = round(_PAIRED_TAIL * values.size)
-    return float(np.nan_to_num(np.partition(values, rank, axis=None)[rank], nan=np.inf))
+    return float(np.fmin(np.partition(values, rank, axis=None)[rank], np.inf))
 
 
 def _with_margin(box: Box, strides: list[int], shape: Shape) -> Box:

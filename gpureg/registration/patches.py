@@ -48,5 +48,5 @@ def patch_view(scene: Scene, metric: Metric, matrix: Floats, places: Floats, res
 
 
 def _edge_strength(level: Field) -> Floats:
-    squares = level.holding(sum(part * part for part in level.gradient()))
-    return level.backend.download(squares.filled()[0])
+    squares = level.holding(level.gradient_forms(np.eye(level.grid.ndim)[None]))
+    return level.backend.download(squares.filled())

@@ -1,5 +1,6 @@
 """One image at any resolution, on the device."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from math import prod
 from operator import floordiv, ge, mod
@@ -23,6 +24,7 @@ class Pyramid:
     """Block means of an image's content, each made from the coarsest level that divides it.
 
     Attributes:
+        name: What messages call the image.
         grid: The part of the image that is used, at full resolution.
         volume: The area or volume of that part's unmasked pixels.
         finest: The smallest resolution that shows anything new.
@@ -30,13 +32,13 @@ class Pyramid:
 
     def __init__(self, exposure: Exposure, backend: Backend) -> None:
         self.backend, (self._grey, self.window, self.volume) = backend, exposure
-        self.grid = self._grey.grid
+        self.grid, self.name = self._grey.grid, self._grey.name
         self.finest = float(np.sort(self.grid.spacing)[:2].mean())
         self._base = self._blocks(
             (self.grid.volume / _BASE_PIXELS) ** (1 / self.grid.ndim), (1,) * self.grid.ndim
         )
         self._levels: dict[Shape, Field] = {}
-        self._features: dict[tuple[Metric, float, Shape], Field] = {}
+        self._made: dict[Hashable, Field] = {}
 
     def factors(self, resolution: float) -> Shape:
         """The block, in array order, whose mean is a pixel of about this size or a little less."""
@@ -49,13 +51,13 @@ class Pyramid:
 
     def features(self, metric: Metric, resolution: float, factors: Shape | None = None) -> Field:
         """What `metric` compares at one resolution."""
-        key = metric, resolution, factors or self.factors(resolution)
-        if key not in self._features:
-            # Only a small image sought in a vast one asks for a large level.
-            purpose = f"searching all of {self._grey.name} for so small an image (mask it to a part)"
-            require_memory(purpose, _FEATURE_BYTES[self.grid.ndim] * prod(self.grid.shape) / prod(key[2]))
-            self._features[key] = features(metric, self.level(resolution, factors))
-        return self._features[key]
+        return self.remembered(_features, metric, resolution, factors or self.factors(resolution))
+
+    def remembered(self, make: Callable[..., Field], *settings: object) -> Field:
+        """`make(self, *settings)`, which is made only once."""
+        if (key := (make, *settings)) not in self._made:
+            self._made[key] = make(self, *settings)
+        return self._made[key]
 
     def patches(self, centres: Floats, extent: Floats, resolution: float) -> Field:
         """Equal boxes, `extent` pixels of the image wide, around or as near as fits to world points."""
@@ -64,17 +66,15 @@ class Pyramid:
         size = np.minimum(np.ceil(extent / block), self.grid.size // block).astype(int) * block
         middles = project(self.grid.to_pixels, centres)
         corners = np.clip(np.round(middles - (size - 1) / 2), 0, self.grid.size - size).astype(int)
-        boxes = [
-            tuple(slice(c, c + n) for c, n in zip(corner[::-1], size[::-1], strict=True))
-            for corner in corners
-        ]
+        ends = zip(corners[:, ::-1].tolist(), (corners + size)[:, ::-1].tolist(), strict=True)
+        boxes = [tuple(map(slice, start, stop)) for start, stop in ends]
         stacked = self._grey.stacked(boxes).field(self.backend, self.window, factors)
         grid = self.grid.cropped(tuple(slice(0, int(n)) for n in size[::-1])).shrunk(factors)
         values, offsets = (stacked.values.reshape(-1, *grid.shape), corners @ self.grid.to_world[:-1, :-1].T)
         return replace(stacked, values=values, grid=grid, offsets=offsets, resolution=resolution)
 
     def _blocks(self, resolution: float, multiples: Shape) -> Shape:
-        axes = zip(resolution / self.grid.spacing[::-1], self.grid.shape, multiples, strict=True)
+        axes = zip((resolution / self.grid.spacing[::-1]).tolist(), self.grid.shape, multiples, strict=True)
         return tuple(m * max(min(int(ratio / m + 0.3), n // (4 * m)), 1) for ratio, n, m in axes)
 
     def _level(self, factors: Shape) -> Field:
@@ -86,3 +86,10 @@ class Pyramid:
             else:
                 self._levels[factors] = self._grey.field(self.backend, self.window, factors)
         return self._levels[factors]
+
+
+def _features(image: Pyramid, metric: Metric, resolution: float, factors: Shape) -> Field:
+    # Only a small image sought in a vast one asks for a large level.
+    purpose = f"searching all of {image.name} for so small an image (mask it to a part)"
+    require_memory(purpose, _FEATURE_BYTES[image.grid.ndim] * prod(image.grid.shape) / prod(factors))
+    return features(metric, image.level(resolution, factors))

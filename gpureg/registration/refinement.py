@@ -1,22 +1,28 @@
 """From the search's winner down to full resolution."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpureg.arrays import Floats
+from gpureg.imaging.field import ladder
 from gpureg.metrics.orientation import Orientation
 from gpureg.optimizers.newton import newton
+from gpureg.optimizers.protocol import Optimizer
 from gpureg.recipe import Recipe
 from gpureg.registration.patches import patch_view, textured_places
 from gpureg.registration.scene import Scene
 from gpureg.registration.stage import Stage
 from gpureg.registration.trace import Trace
 from gpureg.registration.views import Guide, Plain
+from gpureg.surrogates.schedule import Surrogate
 
 _SURROUND = 2.0  # pixels; narrower than the search's, which sharpens the peak
 _JUMP = 4.5  # at most, between levels: each level's answer is good to well under a fifth of its pixel
 _SAMPLES = {2: 32_000, 3: 12_000}  # at full resolution; other levels take half
 _MARGIN = 2.0  # pixels left out along the fixed border, beyond which the other image may be padded
 _CLOUD = 0.5  # pixels
+_SETTLED = (0.8, 0.3)  # cloud radii of the last step: at the coarser levels, and at the finest
 _REACH = 2.0  # pixels, for an optimizer that the user names
 _EVALUATIONS = 500  # for each parameter and level, likewise
 _BEST_CORRELATION = 0.95  # beyond this, resampling and not noise limits the accuracy
@@ -25,13 +31,20 @@ _BEST_CORRELATION = 0.95  # beyond this, resampling and not noise limits the acc
 _ALIKE = {2: 0.0, 3: 0.75}
 
 
+class _Top(NamedTuple):
+    """The best matrix of one level, its score, and the samples that the score rests on."""
+
+    matrix: Floats
+    score: float
+    samples: float
+
+
 def refine(scene: Scene, matrix: Floats, recipe: Recipe, trace: Trace) -> Floats:
     """Climb at ever finer levels, for as long as they pin the answer down better."""
     scale, doubt, places, metric = float(scene.scale_of(matrix)), np.inf, None, recipe.metric
-    view = (Plain(metric) if metric else Guide(surround=_SURROUND)).view(
-        scene, _whole_pixels(scene, scale), scale
-    )
-    levels = _levels(view.fixed.resolution, scene.finest(scale))
+    look = Plain(metric) if metric else Guide(surround=_SURROUND)
+    view = look.view(scene, _whole_pixels(scene, scale), scale)
+    levels = ladder(view.fixed.resolution, scene.finest(scale), _JUMP)
     for index, resolution in enumerate(levels):
         if index:
             places = textured_places(scene, matrix) if places is None else places
@@ -39,20 +52,19 @@ def refine(scene: Scene, matrix: Floats, recipe: Recipe, trace: Trace) -> Floats
                 break
             view = patch_view(scene, metric or Orientation(surround=_SURROUND), matrix, places, resolution)
         trace.begin(f"Refining at {resolution:.3g} {scene.fixed.grid.unit}", 0.8 + 0.2 * index / len(levels))
-        stage = Stage(
-            scene,
-            view,
-            _SAMPLES[scene.ndim] // (1 if index == len(levels) - 1 else 2),
-            _MARGIN,
-            recipe.sampling,
-        )
-        climbed, (score, samples) = _climb(stage, matrix, recipe, trace)
-        if metric is None and not (level_doubt := _standard_error(stage, score, samples)) < doubt:
+        last = index == len(levels) - 1
+        stage = Stage(scene, view, _SAMPLES[scene.ndim] // (2 - last), _MARGIN, recipe.sampling)
+        if recipe.optimizer is None:
+            top = _by_newton(stage, matrix, _SETTLED[last], trace)
+        else:
+            top = _by_optimizer(stage, matrix, recipe.optimizer, recipe.surrogate, trace)
+        trace.record(top.score)
+        if metric is None and not (level_doubt := _standard_error(stage, top)) < doubt:
             break
-        matrix = climbed
+        matrix = top.matrix if np.isfinite(top.score) else matrix
         if metric is None:
             doubt = level_doubt
-            if score < _ALIKE[scene.ndim]:
+            if top.score < _ALIKE[scene.ndim]:
                 break
     return matrix
 
@@ -62,41 +74,33 @@ def _whole_pixels(scene: Scene, scale: float) -> float:
     return 200 if scene.ndim == 2 else float(np.clip(scene.side(scale) / scene.finest(scale) // 5, 40, 96))
 
 
-def _levels(coarsest: float, finest: float) -> Floats:
-    return np.geomspace(coarsest, finest, 1 + int(np.ceil(np.log(coarsest / finest) / np.log(_JUMP) - 1e-9)))
-
-
-def _standard_error(stage: Stage, correlation: float, samples: float) -> float:
+def _standard_error(stage: Stage, top: _Top) -> float:
     """How far noise leaves the answer open at this level, up to a constant factor."""
-    if not correlation > 0:
+    if not top.score > 0:
         return np.inf
-    return float(stage.resolution * np.sqrt((min(correlation, _BEST_CORRELATION) ** -2 - 1) / samples))
+    return float(stage.resolution * np.sqrt((min(top.score, _BEST_CORRELATION) ** -2 - 1) / top.samples))
 
 
-def _climb(stage: Stage, matrix: Floats, recipe: Recipe, trace: Trace) -> tuple[Floats, Floats]:
-    """The best matrix near this one, and its score and samples."""
-    scene, size = stage.scene, stage.scene.model.size(stage.scene.ndim)
-
-    def moved(parameters: Floats) -> Floats:
-        return np.asarray(scene.moved(matrix[None], parameters)[0])
+def _by_newton(stage: Stage, matrix: Floats, settled: float, trace: Trace) -> _Top:
+    scene, samples = stage.scene, []
 
     def objective(parameters: Floats) -> Floats:
-        scores = stage.measure(moved(parameters)).values
-        trace.record(scores[0])
-        return scores[None]
+        scores = stage.measure(scene.moved(matrix[None], parameters)[0])
+        trace.record(scores.values[0])
+        samples.append(scores.samples.max())
+        return scores.values[None]
 
-    if recipe.optimizer is None:
-        best = moved(newton(objective, 1, size, _CLOUD * stage.resolution).parameters[None])
-    else:
-        best = stage.climb(
-            matrix[None],
-            recipe.optimizer,
-            _REACH,
-            _EVALUATIONS * size,
-            plain=True,
-            surrogate=recipe.surrogate,
-            watch=trace.record,
-        ).matrices
-    (score,), (samples,) = stage.measure(best)
-    trace.record(score)
-    return best[0] if np.isfinite(score) else matrix, np.array([score, samples])
+    summit = newton(objective, 1, scene.model.size(scene.ndim), _CLOUD * stage.resolution, settled)
+    best = scene.moved(matrix[None], summit.parameters[None])[0]
+    return _Top(best[0], summit.height[0] if scene.allows(best)[0] else -np.inf, samples[-1])
+
+
+def _by_optimizer(
+    stage: Stage, matrix: Floats, optimizer: Optimizer, surrogate: Surrogate | None, trace: Trace
+) -> _Top:
+    budget = _EVALUATIONS * stage.scene.model.size(stage.scene.ndim)
+    best = stage.climb(
+        matrix[None], optimizer, _REACH, budget, plain=True, surrogate=surrogate, watch=trace.record
+    )
+    (score,), (samples,) = stage.measure(best.matrices)
+    return _Top(best.matrices[0], score, samples)

@@ -90,7 +90,10 @@ class Scene:
 
     def landmarks(self, matrices: Floats) -> Floats:
         """A vector for each matrix, such that their distances are root mean square displacements."""
-        probes = self.centre + (self.fixed.grid.corners - self.centre) / np.sqrt(3)
-        return np.asarray(
-            project(matrices, probes).reshape(len(matrices), probes.size) / np.sqrt(len(probes))
-        )
+        probes = self._probes
+        return np.asarray(project(matrices, probes).reshape(len(matrices), probes.size) / len(probes) ** 0.5)
+
+    @cached_property
+    def _probes(self) -> Floats:
+        """Points with the same mean and covariance as the fixed image's pixels."""
+        return np.asarray(self.centre + (self.fixed.grid.corners - self.centre) / np.sqrt(3))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpureg.arrays import Floats
+from gpureg.metrics.information import MutualInformation
 from gpureg.optimizers.local import ParabolicClimb
 from gpureg.registration.proposals import propose_by_centres, propose_by_correlation
 from gpureg.registration.rivals import Rivals
@@ -10,7 +11,8 @@ from gpureg.registration.scene import Scene
 from gpureg.registration.schedule import Round, rounds
 from gpureg.registration.stage import Stage
 from gpureg.registration.trace import Trace
-from gpureg.registration.verdict import APART, CLEAR_MARGIN, Contest, weigh
+from gpureg.registration.verdict import APART, Contest, Matches, weigh
+from gpureg.registration.views import Plain
 
 _CLIMB = ParabolicClimb()
 _FINALISTS = 6
@@ -18,34 +20,31 @@ _REACH = 3.0  # pixels of the view that is climbed
 _SAME_PEAK = 2.5  # pixels of that view
 _SCOUT_SAMPLES = {2: 24, 3: 40}  # for each pixel of the view's side
 _JUDGE_SAMPLES = {2: 40, 3: 80}
-_BEYOND_DOUBT = 2.4  # a hasty round may have missed the best rival
+_BEYOND_DOUBT = 2.4  # over a hasty round's best rival: it may miss one, and a shared aperture reaches 2.2
 _NEAR_BAND = 0.3  # log scale within which a band's view can judge a match
+_WITNESS = Plain(MutualInformation(bins=16))
+_WITNESS_PIXELS = {2: 64, 3: 24}
+_WITNESS_SAMPLES = 4000
 
 
 def search(scene: Scene, trace: Trace) -> Contest:
-    """Play rounds until a match is clearly the best or none is left."""
+    """Play rounds until a match is clearly the best. If none is, hear mutual information too."""
     contest, schedule = Contest(scene), rounds(scene)
     for index, round_ in enumerate(schedule):
         trace.begin(f"Searching by {round_.name}", 0.8 * index / len(schedule))
-        scale = round_.scale(scene)
         leaders = contest.leaders()
-        known = leaders[np.abs(np.log(scene.scale_of(leaders) / scale)) < _NEAR_BAND]
+        known = leaders[np.abs(np.log(scene.scale_of(leaders) / round_.scale(scene))) < _NEAR_BAND]
         starts = np.concatenate([_scout(scene, round_, trace).matrices, known])
-        if len(starts) == 0:
-            continue
-        trace.begin(f"Judging by {round_.name}", 0.8 * (index + 0.6) / len(schedule))
-        view = round_.judge.view(scene, round_.judge_pixels, scale)
-        judge = Stage(scene, view, round_.judge_pixels * _JUDGE_SAMPLES[scene.ndim])
-        apart = max(APART * scene.side(scale) * scale, _SAME_PEAK * judge.pixel)
-        finalists = _climb(judge, starts, trace, extra=1 - round_.hasty).distinct(
-            scene, _FINALISTS + 1, apart
-        )
-        if len(finalists.matrices):
-            contest.add(round_.name, weigh(judge, finalists.matrices))
-        if contest.verdict().margin > (_BEYOND_DOUBT if round_.hasty else CLEAR_MARGIN):
-            break
+        if len(starts):
+            trace.begin(f"Judging by {round_.name}", 0.8 * (index + 0.6) / len(schedule))
+            if matches := _judge(scene, round_, starts, trace):
+                contest.add(round_.name, matches)
+        if contest.is_decided(_BEYOND_DOUBT if round_.hasty else 0):
+            return contest
         if round_.hasty:
             contest = Contest(scene)
+    if contest.looks:
+        contest.hear(_witness(scene, float(scene.scale_of(contest.verdict().matrix))))
     return contest
 
 
@@ -65,8 +64,21 @@ def _scout(scene: Scene, round_: Round, trace: Trace) -> Rivals:
     return Rivals.join([best, climbed.take(slice(1))]) if scene.hinted and round_.band == 0 else best
 
 
+def _judge(scene: Scene, round_: Round, starts: Floats, trace: Trace) -> Matches | None:
+    scale = round_.scale(scene)
+    view = round_.judge.view(scene, round_.judge_pixels, scale)
+    stage = Stage(scene, view, round_.judge_pixels * _JUDGE_SAMPLES[scene.ndim])
+    apart = max(APART * scene.side(scale) * scale, _SAME_PEAK * stage.pixel)
+    finalists = _climb(stage, starts, trace, extra=1 - round_.hasty).distinct(scene, _FINALISTS + 1, apart)
+    return weigh(stage, finalists.matrices) if len(finalists.matrices) else None
+
+
+def _witness(scene: Scene, scale: float) -> Stage:
+    """Intensities, on which no round has picked its finalists."""
+    return Stage(scene, _WITNESS.view(scene, _WITNESS_PIXELS[scene.ndim], scale), _WITNESS_SAMPLES)
+
+
 def _climb(stage: Stage, starts: Floats, trace: Trace, extra: int) -> Rivals:
     size = stage.scene.model.size(stage.scene.ndim)
-    return stage.climb(
-        starts, _CLIMB, _REACH, _CLIMB.evaluations(size, 2 + size // 3 + extra), watch=trace.record
-    )
+    budget = _CLIMB.evaluations(size, 2 + size // 3 + extra)
+    return stage.climb(starts, _CLIMB, _REACH, budget, watch=trace.record)

@@ -19,8 +19,10 @@ from gpureg.registration.stage import Stage
 CLEAR_MARGIN = 1.6  # over the best rival; lower passes more coincidences, higher runs more rounds
 APART = 0.04  # of the smaller image's side: nearer answers are the same answer
 _CHANCE = {2: 9.0, 3: 32.0}  # the least that a rival counts for when one look decides alone
+_REAL = 2.0  # times chance: evidence beyond this is a real likeness
 _TOGETHER = 0.78  # of that, when several looks agree
-_SUPPORT = 1.05  # the margins above 1 that agreeing looks must add up to; coincidences reach 1
+_SUPPORT = 0.7  # what the margins above 1 of agreeing looks and of the witness must add up to
+_MOST_TESTIMONY = 0.3  # so that the witness cannot decide alone
 _PERFECT = 0.9  # correlations above this differ by resampling alone
 _OVERLAP_POWER = 0.65  # 0.5 would suit noise; more, because a sliver can match by one long edge
 _SLIDE = 4.0  # pixels: past the width of a true peak
@@ -63,6 +65,7 @@ class Contest:
     def __init__(self, scene: Scene) -> None:
         self._scene, self._chance = scene, _CHANCE[scene.ndim]
         self.looks: dict[str, Matches] = {}
+        self._testimony: Floats = np.zeros(1)
 
     def add(self, look: str, matches: Matches) -> None:
         """Enter a round's finalists."""
@@ -76,21 +79,38 @@ class Contest:
             -1, side, side
         )
 
+    def is_decided(self, lead: float) -> bool:
+        """Whether one look has a clear winner, at least `lead` times as strong as its rival."""
+        standings = map(self._best_and_rival, self.looks.values())
+        return any(
+            best > max(CLEAR_MARGIN * max(rival, self._chance), lead * rival) for best, rival in standings
+        )
+
+    def hear(self, witness: Stage) -> None:
+        """Note how far another metric puts each look's leader above or below every other finalist."""
+        finalists = np.concatenate([matches.matrices for matches in self.looks.values()])
+        scores = np.maximum(witness.score(finalists), 1e-9)
+        sides = [self.same(finalists, leader) for leader in self.leaders()]
+        ratios = [1 if same.all() else scores[same].max() / scores[~same].max() for same in sides]
+        self._testimony = np.minimum(np.array(ratios) - 1, _MOST_TESTIMONY)
+
     def verdict(self) -> Verdict:
-        """The clear winner of one look or else the match that most looks back."""
+        """The clear winner of one look, or else the match that the looks and the witness back most."""
         if not self.looks:
-            return Verdict(
-                self._scene.start, False, 0.0, "no placement within the limits makes the images overlap"
-            )
+            reason = "no placement within the limits makes the images overlap"
+            return Verdict(self._scene.start, False, 0.0, reason)
         best, rival = np.array([self._best_and_rival(matches) for matches in self.looks.values()]).T
         leaders, margins = self.leaders(), best / np.maximum(rival, self._chance)
         if margins.max() > CLEAR_MARGIN:
             reason = f"the match is {margins.max():.1f} times as strong as any other placement"
             return Verdict(leaders[margins.argmax()], True, float(margins.max()), reason)
         backing = np.maximum(best / np.maximum(rival, _TOGETHER * self._chance) - 1, 1e-3 * best)
-        support = np.array([backing[self.same(leaders, leader)].sum() for leader in leaders])
+        support = (
+            np.array([backing[self.same(leaders, leader)].sum() for leader in leaders]) + self._testimony
+        )
         chosen = int(np.argmax(support + 1e-6 * backing))
-        if reliable := bool(support[chosen] > _SUPPORT):
+        # Looks can outvote chance, but they all see the same real rival.
+        if reliable := bool(support[chosen] > _SUPPORT and rival[chosen] < _REAL * self._chance):
             reason = "the match is faint, but stands out from every other placement"
         elif best[chosen] > CLEAR_MARGIN * self._chance:
             reason = (
@@ -110,9 +130,9 @@ class Contest:
 
     def _best_and_rival(self, matches: Matches) -> tuple[float, float]:
         best = matches.evidence.argmax()
-        # Evidence well beyond chance is a real likeness, and a smaller overlap is no excuse for
-        # overruling it: that would pick one period of a pattern with confidence.
-        real = np.maximum(matches.evidence - 2 * self._chance, 0)
+        # A smaller overlap is no excuse for overruling a real likeness: that would pick one period
+        # of a pattern with confidence.
+        real = np.maximum(matches.evidence - _REAL * self._chance, 0)
         levelled = matches.evidence + real * (
             np.maximum(matches.overlaps[best] / matches.overlaps, 1) ** _OVERLAP_POWER - 1
         )

@@ -1,6 +1,7 @@
 """What the search looks at: both images' features at one resolution."""
 
 from dataclasses import dataclass, replace
+from operator import mul
 from typing import NamedTuple
 
 from gpureg.arrays import DeviceArray
@@ -60,26 +61,22 @@ class Guide:
     def view(self, scene: Scene, pixels: float, scale: float) -> View:
         """The guide, with the smaller image `pixels` a side."""
         coarse, fine = (scene.resolution(pixels, scale), scene.resolution(self.detail or pixels, scale))
-        jobs = (scene.fixed, 1.0), (scene.moving, scale)
-        fixed, moving = (self._field(image, fine * zoom, coarse * zoom) for image, zoom in jobs)
+        fixed = scene.fixed.remembered(_guide, self, fine, coarse)
+        moving = scene.moving.remembered(_guide, self, fine * scale, coarse * scale)
         return View(_EDGES, fixed, moving, scale)
 
-    def _field(self, image: Pyramid, fine: float, coarse: float) -> Field:
-        edges = image.features(_EDGES, fine)
-        pooling = tuple(
-            max(round(c / f - 0.2), 1)
-            for c, f in zip(image.factors(coarse), image.factors(fine), strict=True)
-        )
-        pooled = replace(edges.shrunk(pooling, (-1, 1)) if max(pooling) > 1 else edges, resolution=coarse)
-        grain = self._without_surround(pooled.blurred(_POOLING) if coarse > 1.5 * fine else pooled)
-        if not self.outline:
-            return grain
-        factors = tuple(p * f for p, f in zip(pooling, image.factors(fine), strict=True))
-        outline = self._without_surround(image.features(_EDGES, coarse, factors))
-        return grain.holding(_unit_energy(grain) + self.outline * _unit_energy(outline))
 
-    def _without_surround(self, field: Field) -> Field:
-        return field.holding(field.values - field.blurred(self.surround).values)
+def _guide(image: Pyramid, guide: Guide, fine: float, coarse: float) -> Field:
+    edges, blocks = image.features(_EDGES, fine), image.factors(fine)
+    pooling = tuple(max(round(c / f - 0.2), 1) for c, f in zip(image.factors(coarse), blocks, strict=True))
+    pooled = replace(edges.shrunk(pooling, (-1, 1)) if max(pooling) > 1 else edges, resolution=coarse)
+    grain = (pooled.blurred(_POOLING) if coarse > 1.5 * fine else pooled).without_surround(guide.surround)
+    if not guide.outline:
+        return grain
+    outline = image.features(_EDGES, coarse, tuple(map(mul, pooling, blocks))).without_surround(
+        guide.surround
+    )
+    return grain.holding(_unit_energy(grain) + guide.outline * _unit_energy(outline))
 
 
 def _unit_energy(field: Field) -> DeviceArray:

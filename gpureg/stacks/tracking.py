@@ -11,7 +11,7 @@ from gpureg.arrays import Floats, Pixels
 from gpureg.geometry.matrices import homogeneous, translation
 from gpureg.geometry.models import Model
 from gpureg.imaging.correlation import highest_peaks
-from gpureg.imaging.field import Field
+from gpureg.imaging.field import Field, ladder
 from gpureg.metrics.comparison import Comparison
 from gpureg.metrics.intensity import Correlation
 from gpureg.metrics.sampling import LatticeSampling
@@ -45,18 +45,12 @@ class Tracker:
         """Each frame against its own reference, or all against one; `near` is a matrix close to theirs."""
         shape, count = frames[0].shape[:2], len(frames)
         coarsest = max(min(round(np.sqrt(shape[0] * shape[1]) / _COARSEST), min(shape) // 16), 1)
-        factors = (
-            np.geomspace(coarsest, 1, 1 + int(np.ceil(np.log(coarsest) / np.log(_JUMP))))
-            .round()
-            .astype(int)
-            .tolist()
-        )
         centre, radius, which = (
             (np.array(shape[::-1]) - 1) / 2,
             float(np.hypot(*shape) / np.sqrt(12)),
             np.arange(count),
         )
-        for factor in factors:
+        for factor in map(round, ladder(coarsest, 1, _JUMP)):
             fixed, moving = self._bands(references, factor, count), self._bands(frames, factor, count)
             if factor == coarsest:
                 matrices = self._shifts(fixed, moving, near)

@@ -10,7 +10,7 @@ import numpy as np
 from gpureg.arrays import Floats, Integers
 from gpureg.geometry.matrices import project, translation
 from gpureg.geometry.models import Model
-from gpureg.imaging.field import Field
+from gpureg.imaging.field import Field, ladder
 from gpureg.metrics.comparison import Comparison, features
 from gpureg.metrics.information import MutualInformation
 from gpureg.metrics.intensity import Correlation
@@ -80,8 +80,7 @@ class SeamGauge:
 
     def measure(self, jobs: Sequence[tuple[Proposal, tuple[Tile, Tile]]]) -> list[Seam]:
         """The seam near each proposal, where the tiles overlap at all."""
-        steps = int(np.ceil(np.log(self.coarsest) / np.log(2 if self.model.turns else _JUMP) - 1e-9))
-        factors = np.geomspace(self.coarsest, 1, steps + 1).round().astype(int).tolist()
+        factors = list(map(round, ladder(self.coarsest, 1, 2 if self.model.turns else _JUMP)))
         best: dict[tuple[int, int], Seam] = {}
         for factor in factors if self.model.turns else factors[1:] or factors:
             for seam in self._level(jobs, factor):

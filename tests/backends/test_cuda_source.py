@@ -25,6 +25,7 @@ SCORING = [
     sources.moments(3, 5),
 ]
 IMAGING = [
+    sources.gradient_forms(3),
     sources.filtering(np.dtype("u2")),
     sources.warp(2, 1, np.dtype("f4")),
     sources.warp(3, 3, np.dtype("i8")),

@@ -103,6 +103,21 @@ def test_filtering_matches_scipy(backend, shape, axis):
     np.testing.assert_allclose(found, ndimage.correlate1d(values, taps, axis, mode="nearest"), atol=1e-5)
 
 
+@SHAPES
+def test_gradient_forms_match_numpy(backend, shape):
+    values = np.array([texture(shape, seed) for seed in range(2)])
+    values[1, ..., 4, 6] = np.nan
+    forms = np.random.default_rng(0).normal(size=(3, len(shape), len(shape)))
+    forms += forms.swapaxes(1, 2)
+    for found, image in zip(
+        backend.download(backend.gradient_forms(backend.upload(values), forms)), values, strict=True
+    ):
+        inner = (slice(1, -1),) * len(shape)
+        gradient = np.stack([part[inner] for part in np.gradient(np.pad(image, 1, "edge"))[::-1]], axis=-1)
+        expected = [np.where(np.isnan(image), np.nan, (gradient @ form * gradient).sum(-1)) for form in forms]
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def warp(backend, pixels, matrices, order, nodata=np.nan):
     fill = np.full(pixels.shape[-1], 7, pixels.dtype)
     return backend.download(

@@ -39,6 +39,7 @@ def exercise(backend, shape, *, racing):
         pixels = backend.upload(random.random((*shape, 2), np.float32))
         backend.shrink(pixels, backend.upload(np.ones(shape, bool)), np.ones(2), Window(0, 2), (2,) * ndim)
         backend.filter(pixels, np.ones(31), 0)
+        backend.gradient_forms(backend.upload(images[0]), matrices[:, :-1, :-1])
         backend.warp(pixels, matrices, shape, 3, np.zeros(2, np.float32), np.nan)
 
 

@@ -52,6 +52,14 @@ class CpuBackend(NumpyBackend):
         split(filtering.filter_axis, len(rows), cost, rows, stride, taps.astype(np.float32), filtered)
         return filtered.reshape(values.shape)
 
+    def gradient_forms(self, values: DeviceArray, forms: Floats) -> DeviceArray:
+        images, shape = len(values), values.shape[1:]
+        lines = np.ascontiguousarray(values).reshape(-1, shape[-1])
+        results = np.empty((images, len(forms), len(lines) // images, shape[-1]), np.float32)
+        settings = shape, forms.astype(np.float32, order="C")
+        split(filtering.gradient_forms, len(lines), 0.3 * results.size, lines, *settings, results)
+        return results.reshape(images, len(forms), *shape)
+
     def warp(
         self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float
     ) -> DeviceArray:

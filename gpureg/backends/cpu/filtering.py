@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpureg.arrays import Flags, Pixels
+from gpureg.arrays import Flags, Pixels, Shape
 from gpureg.backends.cpu.compiler import inlined, kernel
 
 CHUNK = 2048  # values that stay in the first-level cache while every tap passes over them
@@ -149,3 +149,34 @@ def filter_axis(first: int, last: int, values: Pixels, stride: int, taps: Pixels
             source, target = totals[r * span :], filtered[row + r]
             for i in range(length):
                 target[i] = source[i]
+
+
+@kernel
+def gradient_forms(
+    first: int, last: int, lines: Pixels, shape: Shape, forms: Pixels, results: Pixels
+) -> None:
+    """Fill (images, forms, lines, x) `results` from the lines of images of this shape, end to end."""
+    ndim, height, width = len(shape), shape[-2], shape[-1]
+    gx, gy, gz = np.zeros(width, f32), np.zeros(width, f32), np.zeros(width, f32)
+    for line in range(first, last):
+        image, within = divmod(line, results.shape[2])
+        z, y = divmod(within, height)
+        own, above, below = lines[line], lines[line - (y > 0)], lines[line + (y < height - 1)]
+        for x in range(width - 2):
+            gx[x + 1] = own[x + 2] - own[x]
+        gx[0], gx[-1] = own[min(1, width - 1)] - own[0], own[-1] - own[max(width - 2, 0)]
+        for x in range(width):
+            gy[x] = below[x] - above[x] + f32(0) * own[x]  # a missing pixel has no gradient
+        if ndim == 3:
+            front, back = lines[line - height * (z > 0)], lines[line + height * (z < shape[0] - 1)]
+            for x in range(width):
+                gz[x] = back[x] - front[x]
+        for index in range(len(forms)):
+            form, target = forms[index], results[image, index, within]
+            xx, xy, yy = form[0, 0], f32(2) * form[0, 1], form[1, 1]
+            xz, yz, zz = f32(2) * form[0, -1], f32(2) * form[1, -1], form[-1, -1]
+            for x in range(width):
+                total = (xx * gx[x] + xy * gy[x]) * gx[x] + yy * gy[x] * gy[x]
+                if ndim == 3:
+                    total += (xz * gx[x] + yz * gy[x] + zz * gz[x]) * gz[x]
+                target[x] = f32(0.25) * total

@@ -16,7 +16,7 @@ import numba
 
 from gpureg.backends.protocol import R, T
 
-_LEAST_NANOSECONDS = 60_000  # of work for one thread; less is done sooner than it is handed over
+_LEAST_NANOSECONDS = 80_000  # of work for one thread; less is done sooner than it is handed over
 _state = threading.local()
 
 
@@ -65,5 +65,8 @@ def split(kernel: Callable[..., None], count: int, nanoseconds: float, *argument
     shares = int(nanoseconds / _LEAST_NANOSECONDS)
     # Long jobs go in several pieces a thread, so that a slow core does not hold up the rest.
     pieces = max(min(shares, thread_count() * min(max(shares // 64, 1), 8), count), 1)
+    if pieces == 1:
+        kernel(0, count, *arguments)
+        return
     edges = [count * piece // pieces for piece in range(pieces + 1)]
     thread_map(lambda span: kernel(*span, *arguments), list(pairwise(edges)))

@@ -88,6 +88,13 @@ class CudaBackend:
         )
         return filtered
 
+    def gradient_forms(self, values: DeviceArray, forms: Floats) -> DeviceArray:
+        images, *shape = values.shape
+        results = self.xp.empty((images, len(forms), *shape), np.float32)
+        inputs = values, self._constant(forms.astype(np.float32)), np.int32(len(forms)), *_xyz(tuple(shape))
+        self._each(sources.gradient_forms(len(shape)), "gradient_forms", values.size, inputs, results)
+        return results
+
     def warp(
         self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float
     ) -> DeviceArray:

@@ -55,6 +55,11 @@ def filtering(dtype: np.dtype[np.generic]) -> Source:
     return Source(("filtering.cu",), 256, (("PIXEL", _C_TYPES[dtype.str[1:]]),))
 
 
+def gradient_forms(ndim: int) -> Source:
+    """`gradient_forms`."""
+    return Source(("gradient_forms.cu",), 256, (("DIM", ndim),))
+
+
 def warp(ndim: int, order: int, dtype: np.dtype[np.generic]) -> Source:
     """`warp`."""
     return Source(("warp.cu",), 128, (("DIM", ndim), ("ORDER", order), ("PIXEL", _C_TYPES[dtype.str[1:]])))
