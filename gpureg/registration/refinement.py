@@ -17,7 +17,7 @@ from gpureg.registration.trace import Trace
 from gpureg.registration.views import Guide, Plain
 from gpureg.surrogates.schedule import Surrogate
 
-_SURROUND = 2.0  # pixels; narrower than the search's, which sharpens the peak
+_SURROUND = {2: 1.5, 3: 2.0}  # pixels; narrower than the search's, which sharpens the peak
 _JUMP = 4.5  # at most, between levels: each level's answer is good to well under a fifth of its pixel
 _SAMPLES = {2: 32_000, 3: 12_000}  # at full resolution; other levels take half
 _MARGIN = 2.0  # pixels left out along the fixed border, beyond which the other image may be padded
@@ -42,7 +42,8 @@ class _Top(NamedTuple):
 def refine(scene: Scene, matrix: Floats, recipe: Recipe, trace: Trace) -> Floats:
     """Climb at ever finer levels, for as long as they pin the answer down better."""
     scale, doubt, places, metric = float(scene.scale_of(matrix)), np.inf, None, recipe.metric
-    look = Plain(metric) if metric else Guide(surround=_SURROUND)
+    surround = _SURROUND[scene.ndim]
+    look = Plain(metric) if metric else Guide(surround=surround)
     view = look.view(scene, _whole_pixels(scene, scale), scale)
     levels = ladder(view.fixed.resolution, scene.finest(scale), _JUMP)
     for index, resolution in enumerate(levels):
@@ -50,7 +51,7 @@ def refine(scene: Scene, matrix: Floats, recipe: Recipe, trace: Trace) -> Floats
             places = textured_places(scene, matrix) if places is None else places
             if len(places) == 0:
                 break
-            view = patch_view(scene, metric or Orientation(surround=_SURROUND), matrix, places, resolution)
+            view = patch_view(scene, metric or Orientation(surround=surround), matrix, places, resolution)
         trace.begin(f"Refining at {resolution:.3g} {scene.fixed.grid.unit}", 0.8 + 0.2 * index / len(levels))
         last = index == len(levels) - 1
         stage = Stage(scene, view, _SAMPLES[scene.ndim] // (2 - last), _MARGIN, recipe.sampling)

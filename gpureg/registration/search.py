@@ -44,7 +44,8 @@ def search(scene: Scene, trace: Trace) -> Contest:
         if round_.hasty:
             contest = Contest(scene)
     if contest.looks:
-        contest.hear(_witness(scene, float(scene.scale_of(contest.verdict().matrix))))
+        leader = contest.verdict().matrix
+        contest.hear(_witness(scene, float(scene.scale_of(leader))), leader)
     return contest
 
 

@@ -65,7 +65,7 @@ class Contest:
     def __init__(self, scene: Scene) -> None:
         self._scene, self._chance = scene, _CHANCE[scene.ndim]
         self.looks: dict[str, Matches] = {}
-        self._testimony: Floats = np.zeros(1)
+        self._testimony = 0.0
 
     def add(self, look: str, matches: Matches) -> None:
         """Enter a round's finalists."""
@@ -86,16 +86,15 @@ class Contest:
             best > max(CLEAR_MARGIN * max(rival, self._chance), lead * rival) for best, rival in standings
         )
 
-    def hear(self, witness: Stage) -> None:
-        """Note how far another metric puts each look's leader above or below every other finalist."""
+    def hear(self, witness: Stage, leader: Floats) -> None:
+        """Note how far another metric puts the leader above or below every other finalist."""
         finalists = np.concatenate([matches.matrices for matches in self.looks.values()])
-        scores = np.maximum(witness.score(finalists), 1e-9)
-        sides = [self.same(finalists, leader) for leader in self.leaders()]
-        ratios = [1 if same.all() else scores[same].max() / scores[~same].max() for same in sides]
-        self._testimony = np.minimum(np.array(ratios) - 1, _MOST_TESTIMONY)
+        scores, same = np.maximum(witness.score(finalists), 1e-9), self.same(finalists, leader)
+        if not same.all():
+            self._testimony = min(scores[same].max() / scores[~same].max() - 1, _MOST_TESTIMONY)
 
     def verdict(self) -> Verdict:
-        """The clear winner of one look, or else the match that the looks and the witness back most."""
+        """The clear winner of one look, or else the match that most looks back."""
         if not self.looks:
             reason = "no placement within the limits makes the images overlap"
             return Verdict(self._scene.start, False, 0.0, reason)
@@ -105,12 +104,12 @@ class Contest:
             reason = f"the match is {margins.max():.1f} times as strong as any other placement"
             return Verdict(leaders[margins.argmax()], True, float(margins.max()), reason)
         backing = np.maximum(best / np.maximum(rival, _TOGETHER * self._chance) - 1, 1e-3 * best)
-        support = (
-            np.array([backing[self.same(leaders, leader)].sum() for leader in leaders]) + self._testimony
-        )
+        support = np.array([backing[self.same(leaders, leader)].sum() for leader in leaders])
         chosen = int(np.argmax(support + 1e-6 * backing))
         # Looks can outvote chance, but they all see the same real rival.
-        if reliable := bool(support[chosen] > _SUPPORT and rival[chosen] < _REAL * self._chance):
+        if reliable := bool(
+            support[chosen] + self._testimony > _SUPPORT and rival[chosen] < _REAL * self._chance
+        ):
             reason = "the match is faint, but stands out from every other placement"
         elif best[chosen] > CLEAR_MARGIN * self._chance:
             reason = (
