@@ -18,6 +18,7 @@ lint: .venv-dev/ready
 
 bench: .venv-dev/ready
 	.venv-dev/bin/pip install -q -e '.[bench]'
+	.venv-dev/bin/python -m bench.table
 	.venv-dev/bin/pytest bench --benchmark-columns=min,median --benchmark-sort=name
 
 .venv/ready: pyproject.toml

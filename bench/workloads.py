@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 from skimage import data
 
+import gpureg
 from tests.scenes import motion, moved, other_sensor, texture
 
 
@@ -40,6 +42,15 @@ def turned_pair(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The image, another sensor's view of it after a large motion, and that motion."""
     truth = motion(image.shape, 110 if image.ndim == 2 else (70, -40, 90), 0.03 * len(image))
     return image, moved(other_sensor(image) * (image > 0), truth, order=1), truth
+
+
+def saved_pair(folder: Path, side: int, suffix: str = ".png") -> list[Path]:
+    """The files of a turned pair of 8-bit photographs."""
+    paths = [folder / f"{name}{side}{suffix}" for name in ("fixed", "moving")]
+    if not paths[0].exists():
+        for path, image in zip(paths, turned_pair(photograph(side)), strict=False):
+            gpureg.write(path, (255 * image).astype(np.uint8))
+    return paths
 
 
 def population(shape: tuple[int, ...], count: int) -> np.ndarray:

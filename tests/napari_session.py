@@ -22,7 +22,7 @@ def press(widget, button, *, then=None):
     deadline = time.monotonic() + 300
     while widget.cancel_button.enabled and time.monotonic() < deadline:
         QApplication.processEvents()
-        time.sleep(0.01)
+        time.sleep(0.002)
     return widget.outcome.value
 
 
