@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,7 +18,7 @@ from gpureg.geometry.image import Image
 from gpureg.geometry.models import MODELS
 from gpureg.io.images import PathLike, read
 from gpureg.io.pairs import read_pairs
-from gpureg.io.staging import check_free, staged, staged_folder
+from gpureg.io.staging import check_free, remove_unfinished, staged, staged_folder
 from gpureg.io.tables import write_table
 from gpureg.parallel import completed, connected
 from gpureg.progress import Progress, reporting
@@ -171,8 +170,7 @@ def _claim(folder: Path, jobs: list[_Job], table: Path | None, overwrite: bool) 
             )
         with staged(folder / _MARK, overwrite=True) as draft:
             draft.write_text(json.dumps({"format": FORMAT}))
-    for unfinished in folder.glob(".gpureg-unfinished-*"):
-        shutil.rmtree(unfinished, ignore_errors=True)
+    remove_unfinished(folder)
 
 
 def _load(job: _Job) -> tuple[str, dict[str, Image]]:
@@ -194,8 +192,7 @@ def _read_ahead(jobs: list[_Job]) -> Iterator[tuple[_Job, tuple[Any, ...]]]:
 def _run(job: _Job, loading: Future[tuple[str, dict[str, Image]]] | None = None) -> Row:
     try:
         (job.folder / _MARK).unlink(missing_ok=True)
-        for unfinished in job.folder.glob(".gpureg-unfinished-*"):
-            shutil.rmtree(unfinished, ignore_errors=True)
+        remove_unfinished(job.folder)
         key, images = loading.result() if loading else _load(job)
         arguments: dict[str, Any] = {**job.options, **images}
         result = register(**arguments)

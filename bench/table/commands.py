@@ -47,8 +47,9 @@ def _commands(folder: Path) -> dict[str, list[object]]:
         folder / "points.csv", np.random.default_rng(0).random((10_000, 2)) * 512, "%.3f", ",", header="x,y"
     )
     (folder / "pairs.csv").write_text(f"fixed,moving\n{fixed.name},{moving.name}\n")
+    plan = "runs = 2", "evaluations = 200", "sampling = 'grid'", "[[pairs]]"
     (folder / "study.toml").write_text(
-        f"runs = 2\nevaluations = 200\nsampling = 'grid'\npairs = [{{fixed = '{fixed.name}', moving = '{fixed.name}'}}]\n"
+        "\n".join([*plan, f"fixed = '{fixed.name}'", f"moving = '{fixed.name}'"])
     )
     return {
         "--help": ["--help"],

@@ -67,7 +67,7 @@ def _mosaic(folder: Path, side: int, count: int) -> Iterator[Row]:
     yield Row(
         f"place {name}",
         place,
-        "peer",
+        "floor",
         "phase correlation alone",
         partial(peers.correlate_neighbours, tiles, count, side // 5),
     )

@@ -7,14 +7,13 @@ import numpy as np
 
 from gpureg.arrays import Floats
 from gpureg.errors import InputError
-from gpureg.geometry.grid import METRES, Grid
+from gpureg.geometry.grid import METRES, PIXEL, Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import homogeneous
 from gpureg.geometry.transform import Transform
 from gpureg.io.images import READERS, suffix_of
 
 ITK_SUFFIXES = (".tfm", ".txt", ".mat", ".h5", ".hdf5")
-_RESOLUTION_KEYS = {"dpi", "jfif_density", "aspect", "resolution"}
 
 
 def itk_grid(image: Image) -> Grid:
@@ -25,11 +24,7 @@ def itk_grid(image: Image) -> Grid:
     own = image.in_native_grid().grid
     own = own.in_unit("mm") if own.unit in METRES and not own.crs else own
     kind = READERS.get(suffix_of(image.path)) if image.path else None
-    if (
-        image.path
-        and kind in ("picture", "tiff", "nifti")
-        and not (kind == "picture" and _is_plain(image.path))
-    ):
+    if image.path and kind in ("picture", "tiff", "nifti") and not _has_unit_pixels(image.path, kind, own):
         from gpureg.io.formats import itk
 
         with suppress(RuntimeError):
@@ -40,14 +35,25 @@ def itk_grid(image: Image) -> Grid:
     return Grid(own.shape, own.to_world, "mm")
 
 
-def _is_plain(path: Path) -> bool:
-    """Whether a picture states no resolution, which spares loading ITK to learn that."""
+def _has_unit_pixels(path: Path, kind: str, grid: Grid) -> bool:
+    """Whether a 2D file states no pixel size of any kind, which spares loading ITK to learn that."""
+    if grid.unit != PIXEL or grid.ndim > 2:
+        return False
+    if kind == "tiff":
+        from gpureg.io.formats.tiff import opened
+
+        with opened(path) as tiff:
+            return tiff.pages.first.tags.valueof(
+                "ResolutionUnit", 1
+            ) == 1 and tiff.pages.first.resolution == (1, 1)
     from gpureg.io.formats.picture import open_header
 
     with open_header(path) as picture, path.open("rb") as file:
+        if picture.format == "JPEG":
+            return picture.info.get("jfif_unit") == 0
         return (
             picture.format == "PNG"
-            and not _RESOLUTION_KEYS & picture.info.keys()
+            and not {"dpi", "aspect"} & picture.info.keys()
             and b"sCAL" not in file.read(2**16)
         )
 

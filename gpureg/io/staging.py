@@ -3,11 +3,12 @@
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from gpureg.errors import FileError, GpuregError, OutputExistsError
 
+_UNFINISHED = ".gpureg-unfinished-"
 _ZARR_MARKS = ("zarr.json", ".zgroup")
 
 
@@ -43,17 +44,19 @@ def staged_folder(
     created = [parent for parent in (folder, *folder.parents) if not parent.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".gpureg-unfinished-", dir=folder) as name:
-            drafts, retired = Path(name, "new"), Path(name, "old")
-            drafts.mkdir()
-            retired.mkdir()
-            yield drafts
+        with _hidden_folder(folder) as name:
+            yield (drafts := Path(name))
             written = sorted(drafts.iterdir())
-            for old in {*replacing, *(folder / draft.name for draft in written)}:
-                if old.is_dir() or (old.exists() and not (drafts / old.name).is_file()):
+            taken = {*replacing, *(folder / draft.name for draft in written)}
+            # A file replaces a file in one step. Whatever else is in the way must first go aside.
+            retiring = [
+                old for old in taken if old.is_dir() or (old.exists() and not (drafts / old.name).is_file())
+            ]
+            with _hidden_folder(folder) if retiring else nullcontext("") as retired:
+                for old in retiring:
                     shutil.move(old, retired)
-            for draft in written:
-                draft.replace(folder / draft.name)
+                for draft in written:
+                    draft.replace(folder / draft.name)
         created.clear()
     except GpuregError:
         raise
@@ -64,3 +67,13 @@ def staged_folder(
         for parent in created:
             with suppress(OSError):
                 parent.rmdir()
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Clear away the drafts that a killed process left in a folder."""
+    for unfinished in folder.glob(f"{_UNFINISHED}*"):
+        shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def _hidden_folder(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=folder)

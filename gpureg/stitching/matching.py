@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -164,8 +165,11 @@ def _smoothness(details: Pixels) -> float:
 
 
 def _median(layers: list[Pixels]) -> Pixels:
-    ordered = np.sort(np.stack(layers, axis=-1))
-    return np.asarray((ordered[..., len(layers) // 2] + ordered[..., (len(layers) - 1) // 2]) / 2)
+    """By a sorting network: NumPy's own median would sort each pixel's few values on their own."""
+    for i, j in combinations(range(len(layers)), 2):
+        if i <= len(layers) // 2:
+            layers[i], layers[j] = np.minimum(layers[i], layers[j]), np.maximum(layers[i], layers[j])
+    return np.asarray((layers[len(layers) // 2] + layers[(len(layers) - 1) // 2]) / 2)
 
 
 def _window(scan: Scan, planes: tuple[int, ...]) -> Window:

@@ -8,7 +8,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 
 from gpureg.arrays import Floats, Pixels
-from gpureg.geometry.matrices import project
+from gpureg.geometry.matrices import project, unit_corners
 from gpureg.stitching.graph import neighbours
 
 _POINTS = 150  # of each overlap
@@ -72,12 +72,17 @@ def _ratios(
 ) -> tuple[Floats, Floats, Pixels]:
     """At points of an overlap: the log ratio, the difference of the polynomial's terms, and the pair."""
     i, j = pair
-    here = np.indices(overviews[i].shape, float)[::-1].reshape(2, -1).T * factor + (factor - 1) / 2
-    there = project(np.linalg.solve(poses[j], poses[i]), here)
+    matrix, shape = np.linalg.solve(poses[j], poses[i]), np.array(overviews[i].shape)
+    outline = project(np.linalg.inv(matrix), unit_corners(2) * sizes[j])[:, ::-1] / factor
+    low, high = np.clip([outline.min(axis=0) - 1, outline.max(axis=0) + 1], 0, shape).astype(int)
+    cells = np.mgrid[low[0] : high[0], low[1] : high[1]].reshape(2, -1)
+    here = cells[::-1].T * factor + (factor - 1) / 2
+    there = project(matrix, here)
     at = (there[:, ::-1] - (factor - 1) / 2) / factor
     inside = np.flatnonzero(((at >= 0) & (at <= np.array(overviews[j].shape) - 1)).all(axis=1))
     inside = inside[np.linspace(0, len(inside) - 1, min(len(inside), _POINTS)).astype(int)]
-    first, second = overviews[i].ravel()[inside], ndimage.map_coordinates(overviews[j], at[inside].T, order=1)
+    first = overviews[i][tuple(cells[:, inside])]
+    second = ndimage.map_coordinates(overviews[j], at[inside].T, order=1)
     lit = (first > 0) & (second > 0)
     terms = [
         np.column_stack(_terms(*(2 * points[inside[lit]] / (sizes[k] - 1) - 1).T))

@@ -47,15 +47,14 @@ class Summary:
 
     def against(self, other: "Summary") -> tuple[float, float]:
         """Paired p-values: McNemar's exact test on success, and Wilcoxon's signed ranks on error."""
+        if np.array_equal(self.errors, other.errors):
+            return 1.0, 1.0
         from scipy import stats
 
         ours, theirs = self.errors <= self.threshold, other.errors <= self.threshold
         only_ours, differing = int((ours & ~theirs).sum()), int((ours != theirs).sum())
         on_success = stats.binomtest(only_ours, differing).pvalue if differing else 1.0
-        on_error = (
-            stats.wilcoxon(self.errors, other.errors).pvalue if (self.errors != other.errors).any() else 1.0
-        )
-        return float(on_success), float(on_error)
+        return float(on_success), float(stats.wilcoxon(self.errors, other.errors).pvalue)
 
 
 def summarise(study: Study, pair: str | None = None, distortion: str | None = None) -> list[Summary]:

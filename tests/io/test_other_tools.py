@@ -24,7 +24,16 @@ def resampled_by_itk(fixed, moving, folder):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "dpi"), [(".png", None), (".png", 300), (".jpg", 300), (".tif", 300), (".bmp", 300)]
+    ("suffix", "dpi"),
+    [
+        (".png", None),
+        (".jpg", None),
+        (".tif", None),
+        (".png", 300),
+        (".jpg", 300),
+        (".tif", 300),
+        (".bmp", 300),
+    ],
 )
 def test_itk_warps_pictures_as_we_do_whatever_their_dpi(tmp_path, suffix, dpi):
     paths = tmp_path / f"fixed{suffix}", tmp_path / f"moving{suffix}"
