@@ -101,10 +101,8 @@ def jobs(sizes: Sizes) -> Iterator[Row]:
     tiles, stage, places = scan(sizes.side * 2, 4)
     frames, motions = movie(sizes.side, sizes.candidates // 32 + 2)
     for way in ("cuda", "cpu"):
-        stitch, stack = (
-            partial(gpureg.stitch, tiles, stage, backend=way),
-            partial(gpureg.register_stack, frames, backend=way),
-        )
+        stitch = partial(gpureg.stitch, tiles, stage, backend=way)
+        stack = partial(gpureg.register_stack, frames, backend=way)
         right = bool(np.abs(stitch().positions - places + places.min(axis=0)).max() < 0.3)
         yield {
             "case": "stitch 16 tiles",

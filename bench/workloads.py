@@ -56,10 +56,8 @@ def saved_pair(folder: Path, side: int, suffix: str = ".png") -> list[Path]:
 def population(shape: tuple[int, ...], count: int) -> np.ndarray:
     """Small rigid motions, which keep nearly all samples inside."""
     random, ndim = np.random.default_rng(0), len(shape)
-    turns, shifts = (
-        random.uniform(-11, 11, (count, 3)),
-        random.uniform(-0.03, 0.03, (count, ndim)) * shape[0],
-    )
+    turns = random.uniform(-11, 11, (count, 3))
+    shifts = random.uniform(-0.03, 0.03, (count, ndim)) * shape[0]
     return np.array(
         [
             motion(shape, turn if ndim == 3 else turn[0], shift)

@@ -87,10 +87,8 @@ def stitch(
     with reporting(progress) as report, connected(client) as cluster, device.active():
         matcher = Matcher.of(scan, channel, device)
         thumbnails = make_thumbnails(scan, matcher, cluster, report)
-        proposer, gauge = (
-            Proposer(thumbnails, device, model.turns),
-            SeamGauge(matcher, model, thumbnails.factor, recipe, seed),
-        )
+        proposer = Proposer(thumbnails, device, model.turns)
+        gauge = SeamGauge(matcher, model, thumbnails.factor, recipe, seed)
         finder = SeamFinder(scan, proposer, gauge, cluster, report)
         placement = place_tiles(scan, finder.find(), turned=finder.tiles_turn()) if align else as_given(scan)
         report("Placed", 1.0)
@@ -181,10 +179,8 @@ def mosaic_outputs(path: Path, *, overwrite: bool, inputs: Iterable[Path | None]
     The last takes Fiji's own name, unless a file that belongs to something else already has it.
     """
     check_writable(path)
-    fiji, own = (
-        path.with_name("TileConfiguration.registered.txt"),
-        beside(path, "TileConfiguration.registered.txt"),
-    )
+    fiji = path.with_name("TileConfiguration.registered.txt")
+    own = beside(path, "TileConfiguration.registered.txt")
     table = beside(path, "positions.csv")
     is_ours = fiji.is_file() and fiji.read_text(encoding="utf-8", errors="replace").startswith(
         f"# {table.name}\n"

@@ -86,10 +86,8 @@ class Scorer:
 
         Higher is better. A matrix that leaves no point to compare, or is not finite, scores -inf.
         """
-        side, given = (
-            self._side,
-            matrices if np.size(matrices) == 0 else host_array(matrices, "the matrices"),
-        )
+        side = self._side
+        given = matrices if np.size(matrices) == 0 else host_array(matrices, "the matrices")
         values = np.asarray(given, float)
         if values.shape[-2:] != (side, side):
             raise InputError(f"the matrices must have shape (n, {side}, {side}), not {values.shape}")

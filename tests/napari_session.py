@@ -57,10 +57,8 @@ def stitching(viewer, folder):
         for k, x in enumerate((0, 400, 800))
     }
     _, widget = viewer.window.add_plugin_dock_widget("gpureg", "Stitch a folder")
-    widget.folder.value, widget.destination.value = (
-        saved(folder / "tiles", tiles, tiles.values()),
-        folder / "m.ome.tif",
-    )
+    widget.folder.value = saved(folder / "tiles", tiles, tiles.values())
+    widget.destination.value = folder / "m.ome.tif"
     for stitch._IN_MEMORY in (2**27, 0):
         viewer.layers.clear()
         assert press(widget, widget.run_button).startswith("Reliable")

@@ -111,10 +111,8 @@ def test_a_cluster_gives_the_same_results_even_if_a_worker_dies(table, tmp_path)
         spread = gpureg.register_batch(
             table, tmp_path / "a", client=cluster.scheduler_address, progress=kill_one, backend="cpu"
         )
-        study, mosaic = (
-            gpureg.run_study(GRID, client=client, backend="cpu"),
-            gpureg.stitch(tiles, client=client, backend="cpu"),
-        )
+        study = gpureg.run_study(GRID, client=client, backend="cpu")
+        mosaic = gpureg.stitch(tiles, client=client, backend="cpu")
         mosaic.write(tmp_path / "m.tif", client=client)
     assert not victims
     assert spread == gpureg.register_batch(table, tmp_path / "b", backend="cpu")

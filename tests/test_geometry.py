@@ -31,7 +31,8 @@ def test_one_unit_of_any_parameter_moves_points_by_about_one_unit(name, ndim):
 
 
 def test_the_jacobian_of_a_perspective_matches_finite_differences():
-    matrix, point = (np.array([[1, 0.2, 3], [0.1, 0.9, -4], [1e-3, -2e-3, 1]]), np.array([30.0, 70.0]))
+    matrix = np.array([[1, 0.2, 3], [0.1, 0.9, -4], [1e-3, -2e-3, 1]])
+    point = np.array([30.0, 70.0])
     steps = (project(matrix, point + 1e-6 * np.eye(2)) - project(matrix, point[None])) / 1e-6
     np.testing.assert_allclose(jacobian(matrix, point), steps.T, atol=1e-6)
 

@@ -38,10 +38,8 @@ def test_nearest_and_partial_volume_histograms(backend, shape, interpolation):
     at, joint = at[inside].round() if interpolation == "nearest" else at[inside], 0
     for corner in product((np.floor, lambda v: np.floor(v) + 1), repeat=len(shape)):
         cell = np.column_stack([side(v) for side, v in zip(corner, at.T, strict=True)]).astype(int)
-        values, weights = (
-            moving[tuple(np.minimum(cell, np.array(shape) - 1).T)],
-            (1 - np.abs(cell - at)).prod(axis=1),
-        )
+        values = moving[tuple(np.minimum(cell, np.array(shape) - 1).T)]
+        weights = (1 - np.abs(cell - at)).prod(axis=1)
         joint += np.histogram2d(fixed.ravel()[inside], values, 32, [(0, 1)] * 2, weights=weights)[0]
     scorer = gpureg.Scorer(fixed, moving, f"mi:interpolation={interpolation}", backend=backend)
     np.testing.assert_allclose(scorer.score([matrix]), information(joint), rtol=1e-3)
@@ -49,7 +47,9 @@ def test_nearest_and_partial_volume_histograms(backend, shape, interpolation):
 
 @SHAPES
 def test_gradient_mutual_information(backend, shape):
-    (fixed, moving), matrix, ndim = map(unit, images(shape)), motion(shape, 25, 0.6, 1.1), len(shape)
+    fixed, moving = map(unit, images(shape))
+    matrix = motion(shape, 25, 0.6, 1.1)
+    ndim = len(shape)
 
     def gradient(image):
         smooth = ndimage.gaussian_filter(image, 1.5, mode="nearest", truncate=3)

@@ -72,10 +72,8 @@ def test_the_command_keeps_channels_and_flags_a_frame(run, tmp_path):
 
 @pytest.mark.parametrize("kind", ["folder", "npy", "pages"])
 def test_every_kind_of_series_gives_the_same(tmp_path, kind):
-    frames, path = (
-        movie(3)[0],
-        {"folder": tmp_path, "npy": tmp_path / "a.npy", "pages": tmp_path / "a.tif"}[kind],
-    )
+    frames = movie(3)[0]
+    path = {"folder": tmp_path, "npy": tmp_path / "a.npy", "pages": tmp_path / "a.tif"}[kind]
     if kind == "folder":
         for k, frame in enumerate(frames):
             gpureg.write(tmp_path / f"t{9 + k}.png", frame)

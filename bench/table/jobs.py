@@ -58,10 +58,8 @@ def _mosaic(folder: Path, side: int, count: int) -> Iterator[Row]:
     mosaic, blend = place(), partial(peers.feather, tiles, places)
 
     def write() -> None:
-        whole, options = (
-            blend(),
-            {"tile": (1024, 1024), "compression": "zlib", "compressionargs": {"level": 1}},
-        )
+        whole = blend()
+        options = {"tile": (1024, 1024), "compression": "zlib", "compressionargs": {"level": 1}}
         tifffile.imwrite(folder / "flat.tif", whole, **options, predictor=True, maxworkers=2)
 
     yield Row(

@@ -70,7 +70,9 @@ class Image:
         if grid.shape != pixels.shape[:-1]:
             raise InputError(f"{name} has shape {pixels.shape[:-1]} but its grid has {grid.shape}")
         if grid.ndim == 3 and len(pixels) == 1:
-            pixels, grid, channel_axis = (pixels[0], grid.flattened(), channel_axis and channel_axis - 1)
+            pixels = pixels[0]
+            grid = grid.flattened()
+            channel_axis = channel_axis and channel_axis - 1
         grid.check(name)
         colour = channel_axis == grid.ndim == 2 and pixels.shape[-1] in (3, 4)
         return cls(pixels, grid, channel_axis, colour, nodata, name)

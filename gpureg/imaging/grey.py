@@ -80,10 +80,8 @@ class Grey:
         low = high = np.nan
         for start in range(0, len(self.pixels), rows):
             values = self.values(slice(start, start + rows))
-            low, high = (
-                np.fmin.reduce(values, None, initial=low),
-                np.fmax.reduce(values, None, initial=high),
-            )
+            low = np.fmin.reduce(values, None, initial=low)
+            high = np.fmax.reduce(values, None, initial=high)
         if np.isnan(low):
             raise InputError(f"{self.name} has no pixel left: all are masked, NaN or infinite")
         if low == high:

@@ -25,11 +25,9 @@ class JobWidget(widgets.Container):  # type: ignore[misc]
         self.run_button, self.cancel_button, self.save_button = (
             widgets.PushButton(text=text) for text in (action, "Cancel", "Save")
         )
-        self.bar, self.outcome, self.destination = (
-            widgets.ProgressBar(max=100, label=""),
-            widgets.Label(label=""),
-            destination,
-        )
+        self.bar = widgets.ProgressBar(max=100, label="")
+        self.outcome = widgets.Label(label="")
+        self.destination = destination
         self.result: Any = None
         self._cancelled = threading.Event()
         label = self.outcome.native

@@ -19,10 +19,8 @@ class StitchWidget(JobWidget):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         self.viewer = napari_viewer
         self.folder = widgets.FileEdit(label="Tiles", mode="d")
-        self.flat_field, self.match_exposure = (
-            widgets.CheckBox(text="Remove shading"),
-            widgets.CheckBox(text="Match exposure"),
-        )
+        self.flat_field = widgets.CheckBox(text="Remove shading")
+        self.match_exposure = widgets.CheckBox(text="Match exposure")
         super().__init__(
             "Stitch",
             [self.folder, self.flat_field, self.match_exposure],

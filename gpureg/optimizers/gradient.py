@@ -42,8 +42,6 @@ class RegularStepGradient(SinglePoint):
             gradient = (scores[:, :size] - scores[:, size:-1])[:, None]
             turned_back = (gradient * heading).sum(axis=2, keepdims=True) < 0
             norm = np.linalg.norm(gradient, axis=2, keepdims=True)
-            length, heading = (
-                np.where(turned_back, self.relaxation * length, length) * (norm > 0),
-                gradient / (norm + 1e-300),
-            )
+            length = np.where(turned_back, self.relaxation * length, length) * (norm > 0)
+            heading = gradient / (norm + 1e-300)
             point = problem.confine(point + length * heading)

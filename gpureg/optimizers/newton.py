@@ -80,11 +80,9 @@ def _couples(size: int) -> tuple[Integers, ...]:
 def _quadratic(scores: Floats, size: int, crossed: Flags, known: Floats) -> tuple[Floats, Floats]:
     """The slope and the bend through a cloud's scores. Where it is not `crossed`, `known` fills in."""
     (i, j), axes, falls = _couples(size), np.arange(size), scores[:, :1] - scores
-    ahead, behind, between = (
-        falls[:, 1 : 1 + size],
-        falls[:, 1 + size : 1 + 2 * size],
-        falls[:, 1 + 2 * size :],
-    )
+    ahead = falls[:, 1 : 1 + size]
+    behind = falls[:, 1 + size : 1 + 2 * size]
+    between = falls[:, 1 + 2 * size :]
     along, bend = ahead + behind, known
     if crossed.any():
         across = between[:, : len(i)] + between[:, len(i) :] - (along[:, i] + along[:, j]) / 2

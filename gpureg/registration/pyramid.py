@@ -70,7 +70,8 @@ class Pyramid:
         boxes = [tuple(map(slice, start, stop)) for start, stop in ends]
         stacked = self._grey.stacked(boxes).field(self.backend, self.window, factors)
         grid = self.grid.cropped(tuple(slice(0, int(n)) for n in size[::-1])).shrunk(factors)
-        values, offsets = (stacked.values.reshape(-1, *grid.shape), corners @ self.grid.to_world[:-1, :-1].T)
+        values = stacked.values.reshape(-1, *grid.shape)
+        offsets = corners @ self.grid.to_world[:-1, :-1].T
         return replace(stacked, values=values, grid=grid, offsets=offsets, resolution=resolution)
 
     def _blocks(self, resolution: float, multiples: Shape) -> Shape:

@@ -38,7 +38,9 @@ class Stage:
     def __init__(
         self, scene: Scene, view: View, samples: int, margin: float = 0, sampling: Sampling | None = None
     ) -> None:
-        self.scene, self.resolution, self.pixel = (scene, view.fixed.resolution, view.moving.resolution)
+        self.scene = scene
+        self.resolution = view.fixed.resolution
+        self.pixel = view.moving.resolution
         self._patches = len(view.fixed.values)
         sampled = self._patches * view.fixed.grid.volume
         whole = min(scene.side(view.scale) ** scene.ndim, sampled)

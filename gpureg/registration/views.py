@@ -60,7 +60,8 @@ class Guide:
 
     def view(self, scene: Scene, pixels: float, scale: float) -> View:
         """The guide, with the smaller image `pixels` a side."""
-        coarse, fine = (scene.resolution(pixels, scale), scene.resolution(self.detail or pixels, scale))
+        coarse = scene.resolution(pixels, scale)
+        fine = scene.resolution(self.detail or pixels, scale)
         fixed = scene.fixed.remembered(_guide, self, fine, coarse)
         moving = scene.moving.remembered(_guide, self, fine * scale, coarse * scale)
         return View(_EDGES, fixed, moving, scale)

@@ -27,10 +27,8 @@ def write_report(path: Path, placed: PlacedScan, blending: Blending, title: str)
     outlines, names = corners(placement.poses, sizes), placed.names
     seams = []
     for seam, residual in zip(placement.seams, placement.residuals.tolist(), strict=True):
-        middle, (first, second) = (
-            project(placement.poses[seam.first], seam.centre[None])[0],
-            outlines[list(seam[:2])].mean(axis=1),
-        )
+        middle = project(placement.poses[seam.first], seam.centre[None])[0]
+        first, second = outlines[list(seam[:2])].mean(axis=1)
         quality = "poor" if residual > 3 else "fair" if residual > 1 or seam.evidence < 1.5 * SURE else "good"
         ends = [*(middle + (first - middle) / 2).round(1), *(middle + (second - middle) / 2).round(1)]
         seams.append(
@@ -55,12 +53,11 @@ def write_report(path: Path, placed: PlacedScan, blending: Blending, title: str)
 
 def preview(placed: PlacedScan) -> Pixels:
     """The matched channel, fused from the overviews."""
-    (height, width), factor = placed.canvas.grid.shape[-2:], placed.thumbnails.overview_factor
+    height, width = placed.canvas.grid.shape[-2:]
+    factor = placed.thumbnails.overview_factor
     step = max(factor, max(height, width) / _PREVIEW)
-    from_overview, to_preview = (
-        homogeneous(factor * np.eye(2), np.full(2, (factor - 1) / 2)),
-        homogeneous(np.eye(2) / step, np.full(2, 0.5 / step - 0.5)),
-    )
+    from_overview = homogeneous(factor * np.eye(2), np.full(2, (factor - 1) / 2))
+    to_preview = homogeneous(np.eye(2) / step, np.full(2, 0.5 / step - 0.5))
     # Overviews lack the last few pixels of a tile, which its neighbour's overlap covers.
     pieces = [
         Piece(

@@ -48,7 +48,8 @@ def save(
         overwrite: Replace the results of an earlier run.
     """
     outputs = check_folder(Path(folder), overwrite=overwrite, inputs=(result.fixed.path, result.moving.path))
-    warped, pictures = (result.warped_image(interpolation=interpolation, fill=fill), draw.previews(result))
+    warped = result.warped_image(interpolation=interpolation, fill=fill)
+    pictures = draw.previews(result)
     with staged_folder(Path(folder), replacing=outputs) as drafts:
         write_draft(drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}", warped)
         (drafts / "overlay.png").write_bytes(encode_png(draw.overlay(pictures.fixed, pictures.after)))

@@ -192,11 +192,9 @@ def stack_outputs(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None
 
 def _mean(tracker: Tracker, frames: list[Tile], first: Pixels) -> Pixels:
     """Of frames from all over the series, each aligned to the first."""
-    sampled, total, count = (
-        frames[:: -(-len(frames) // _MEAN_FRAMES)],
-        first.astype(np.float32),
-        np.ones(first.shape, np.float32),
-    )
+    sampled = frames[:: -(-len(frames) // _MEAN_FRAMES)]
+    total = first.astype(np.float32)
+    count = np.ones(first.shape, np.float32)
     for frame, (matrix, reliable, _) in zip(
         sampled, Aligner(tracker, sampled).to_reference(first), strict=True
     ):

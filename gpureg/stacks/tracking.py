@@ -45,11 +45,9 @@ class Tracker:
         """Each frame against its own reference, or all against one; `near` is a matrix close to theirs."""
         shape, count = frames[0].shape[:2], len(frames)
         coarsest = max(min(round(np.sqrt(shape[0] * shape[1]) / _COARSEST), min(shape) // 16), 1)
-        centre, radius, which = (
-            (np.array(shape[::-1]) - 1) / 2,
-            float(np.hypot(*shape) / np.sqrt(12)),
-            np.arange(count),
-        )
+        centre = (np.array(shape[::-1]) - 1) / 2
+        radius = float(np.hypot(*shape) / np.sqrt(12))
+        which = np.arange(count)
         for factor in map(round, ladder(coarsest, 1, _JUMP)):
             fixed, moving = self._bands(references, factor, count), self._bands(frames, factor, count)
             if factor == coarsest:
@@ -83,10 +81,8 @@ class Tracker:
         backend, xp, grid = fixed.backend, fixed.backend.xp, fixed.grid
         # Only the turn and the scale are taken from `near`, so that any shift can be found.
         upright = homogeneous(near[:2, :2], grid.centre - near[:2, :2] @ grid.centre)
-        layers, outside = (
-            xp.ascontiguousarray(xp.moveaxis(moving.filled(), 0, -1)),
-            np.zeros(len(moving.values), np.float32),
-        )
+        layers = xp.ascontiguousarray(xp.moveaxis(moving.filled(), 0, -1))
+        outside = np.zeros(len(moving.values), np.float32)
         turned = backend.warp(
             layers, (grid.to_pixels @ upright @ grid.to_world)[None], grid.shape, 1, outside, np.nan
         )[0]

@@ -45,20 +45,16 @@ class Fuser:
     def fuse(self, block: Block) -> Pixels:
         """The block's pixels; zero where there is no tile."""
         xp, shape = self.backend.xp, block.shape
-        total, weight = (
-            xp.zeros(shape, np.result_type(self.dtype, np.float32)),
-            xp.zeros((*shape[:2], 1), np.float32),
-        )
+        total = xp.zeros(shape, np.result_type(self.dtype, np.float32))
+        weight = xp.zeros((*shape[:2], 1), np.float32)
         for piece in block.pieces:
             if (part := self._warp(piece, block)) is None:
                 continue
             box, values, depth = part
             if self.dtype.kind == "f":
                 missing = xp.isnan(values[..., :1])
-                values, depth = (
-                    xp.where(missing, np.float32(0), values),
-                    xp.where(missing, np.float32(0), depth),
-                )
+                values = xp.where(missing, np.float32(0), values)
+                depth = xp.where(missing, np.float32(0), depth)
             if self.feather:  # as a running mean, so that a pixel in one tile keeps its exact value
                 weight[box] += depth
                 total[box] += (values - total[box]) * (depth / xp.maximum(weight[box], 1e-20))
@@ -73,18 +69,14 @@ class Fuser:
         """Where in the block the piece falls, its values there, and each one's depth in the tile."""
         backend, size, pose = self.backend, np.array(piece.tile.shape[1::-1]), snapped(piece.pose)
         edges = project(pose, np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * size - 0.5) - block.corner
-        low, high = (
-            np.maximum(np.ceil(edges.min(axis=0)), 0).astype(int),
-            np.minimum(np.ceil(edges.max(axis=0)), block.shape[1::-1]).astype(int),
-        )
+        low = np.maximum(np.ceil(edges.min(axis=0)), 0).astype(int)
+        high = np.minimum(np.ceil(edges.max(axis=0)), block.shape[1::-1]).astype(int)
         if (high <= low).any():
             return None
         to_tile = np.linalg.inv(pose) @ translation(low + np.array(block.corner, float))
         reached = project(to_tile, np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * (high - low - 1.0))
-        start, stop = (
-            np.clip(np.floor(reached.min(axis=0)), 0, size - 1).astype(int),
-            np.clip(np.ceil(reached.max(axis=0)) + 1, 1, size).astype(int),
-        )
+        start = np.clip(np.floor(reached.min(axis=0)), 0, size - 1).astype(int)
+        stop = np.clip(np.ceil(reached.max(axis=0)) + 1, 1, size).astype(int)
         crop, shape = _box(start, stop), tuple((high - low)[::-1].tolist())
         values = backend.upload(self.cache.get(piece.tile, (piece.plane,))[crop])
         if self.flat_field is not None:

@@ -33,13 +33,11 @@ class SeamFinder:
     def __init__(
         self, scan: Scan, proposer: Proposer, gauge: SeamGauge, client: Any, progress: Progress
     ) -> None:
-        self.scan, self._proposer, self._gauge, self._client, self._progress = (
-            scan,
-            proposer,
-            gauge,
-            client,
-            progress,
-        )
+        self.scan = scan
+        self._proposer = proposer
+        self._gauge = gauge
+        self._client = client
+        self._progress = progress
         self._seams: dict[Pair, Seam] = {}
         self._searched: set[Pair] = set()
         self._unchecked: dict[Pair, Proposal] = {}
@@ -59,7 +57,8 @@ class SeamFinder:
 
     def tiles_turn(self) -> bool:
         """Whether the tiles match much better when they may turn. Loops that close rule that out."""
-        seams, (places, labels) = self.groups.seams, (self.groups.poses[:, :2, 2], self.groups.labels)
+        seams = self.groups.seams
+        places, labels = (self.groups.poses[:, :2, 2], self.groups.labels)
         if (
             self._proposer.turns
             or not seams

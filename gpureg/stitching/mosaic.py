@@ -93,7 +93,8 @@ class PlacedScan:
     @cached_property
     def canvas(self) -> Canvas:
         """The fused image's size, kind and pixel size."""
-        tile, (width, height) = self.scan.tiles[0], (self.bounds[:, 1].max(axis=0).round() + 1).tolist()
+        tile = self.scan.tiles[0]
+        width, height = (self.bounds[:, 1].max(axis=0).round() + 1).tolist()
         if width * height > _EMPTIEST * self.scan.sizes.prod(axis=1).sum():
             raise TooLargeError(
                 f"the positions span {width:,.0f} x {height:,.0f} pixels, nearly all empty; "
@@ -183,7 +184,9 @@ class Fusion:
     def _corrections(self, channel: int, known: Pixels | None) -> tuple[Pixels | None, Floats | None]:
         """The (height, width, samples) flat field and the (n, samples) gains, as far as they are wanted."""
         placed, blending, scan = self.placed, self._blending, self.placed.scan
-        (_, _, depths), factor, cache = placed.canvas.extent, placed.thumbnails.overview_factor, scan.cache
+        _, _, depths = placed.canvas.extent
+        factor = placed.thumbnails.overview_factor
+        cache = scan.cache
         planes = tuple(range(channel * depths, (channel + 1) * depths))
 
         def overview(tile: Tile) -> Pixels:
@@ -221,11 +224,9 @@ def _fuse(job: tuple[Fuser, Block]) -> Pixels:
 
 def _given_flat_field(source: ImageLike, scan: Scan) -> Pixels:
     """(channels, height, width, samples) factors, each picture with a mean of 1."""
-    image, (_, channels, _), samples = (
-        as_image(source, "the flat field"),
-        scan.tiles[0].extent,
-        scan.tiles[0].shape[2],
-    )
+    image = as_image(source, "the flat field")
+    _, channels, _ = scan.tiles[0].extent
+    samples = scan.tiles[0].shape[2]
     values = image.pixels[..., : image.pixels.shape[-1] - image.has_alpha].astype(np.float32)
     values = np.moveaxis(values[..., 0], 0, -1) if image.ndim == 3 else values
     if {tile.shape[:2] for tile in scan.tiles} != {values.shape[:2]} or values.shape[2] not in (

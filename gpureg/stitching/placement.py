@@ -105,10 +105,8 @@ def _solve(groups: Groups, side: float) -> tuple[Groups, Floats]:
         return groups, np.empty(0)
     first, second, matrices, own, covariances, _, _ = map(np.array, zip(*groups.seams, strict=True))
     count, size = len(groups.labels), covariances.shape[-1]
-    tiles, points = (
-        np.array([first, second]),
-        np.array([own, np.einsum("sij,sj->si", matrices[:, :2, :2], own) + matrices[:, :2, 2]]),
-    )
+    tiles = np.array([first, second])
+    points = np.array([own, np.einsum("sij,sj->si", matrices[:, :2, :2], own) + matrices[:, :2, 2]])
     state = np.column_stack(
         [groups.poses[:, :2, 2], np.arctan2(groups.poses[:, 1, 0], groups.poses[:, 0, 0])]
     )
@@ -125,10 +123,8 @@ def _solve(groups: Groups, side: float) -> tuple[Groups, Floats]:
         return (ends[0] - ends[1] - np.outer(turns, [0, 0, 1]))[:, :size], arms
 
     for _ in range(_ROUNDS):
-        (miss, arms), whitening = (
-            misses(),
-            np.linalg.inv(np.linalg.cholesky(covariances + np.diag((floor * reach) ** 2))),
-        )
+        miss, arms = misses()
+        whitening = np.linalg.inv(np.linalg.cholesky(covariances + np.diag((floor * reach) ** 2)))
         jacobians = (
             homogeneous(np.eye(2), arms[..., ::-1] * [-1, 1])[..., :size, :size]
             * np.array([1, -1])[:, None, None, None]

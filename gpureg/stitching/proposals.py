@@ -68,10 +68,8 @@ class Proposer:
     def _run(self, jobs: list[_Job]) -> list[Proposal]:
         batches = []
         for shape, alike in groupby(sorted(jobs, key=lambda job: job.shape), key=lambda job: job.shape):
-            group, count = (
-                list(alike),
-                max(_BATCH_BYTES * self.backend.batch_bytes // (48 * shape[0] * shape[1]), 1),
-            )
+            group = list(alike)
+            count = max(_BATCH_BYTES * self.backend.batch_bytes // (48 * shape[0] * shape[1]), 1)
             batches += [group[start : start + count] for start in range(0, len(group), count)]
         return sorted(
             (proposal for found in self.backend.map(self._correlate, batches) for proposal in found),
@@ -132,10 +130,8 @@ class Proposer:
             return xp.stack([self._kept[key] for key in keys])
         windows = self._windows(jobs, side)
         if turn is not None:
-            layers, outside = (
-                xp.ascontiguousarray(xp.moveaxis(windows, 0, -1)),
-                np.zeros(len(jobs), np.float32),
-            )
+            layers = xp.ascontiguousarray(xp.moveaxis(windows, 0, -1))
+            outside = np.zeros(len(jobs), np.float32)
             windows = xp.moveaxis(
                 backend.warp(layers, turn[None], windows.shape[1:], 1, outside, np.nan)[0], -1, 0
             )

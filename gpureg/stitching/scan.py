@@ -123,7 +123,8 @@ def open_scan(
 
 def grid_cells(count: int, run: int, order: str) -> Floats:
     """The columns and rows of tiles that were taken `run` to a line."""
-    (snakes, by_columns), (line, place) = ORDERS[order.lower()], np.divmod(np.arange(count), run)
+    snakes, by_columns = ORDERS[order.lower()]
+    line, place = np.divmod(np.arange(count), run)
     place = np.where(snakes & (line % 2 == 1), run - 1 - place, place)
     return np.column_stack([line, place] if by_columns else [place, line]).astype(float)
 

@@ -96,10 +96,8 @@ class SeamGauge:
         )
         seams = []
         for (width, height), alike in groupby(overlaps, key=lambda overlap: overlap.size):
-            group, count = (
-                list(alike),
-                max(self.matcher.backend.batch_bytes * factor**2 // (2 * width * height), 1),
-            )
+            group = list(alike)
+            count = max(self.matcher.backend.batch_bytes * factor**2 // (2 * width * height), 1)
             for start in range(0, len(group), count):
                 seams += self._refine(group[start : start + count], factor)
         return seams

@@ -167,17 +167,13 @@ def _tiff_tile(path: Path, file: Any, series: Any, ome: ElementTree.Element | No
         prod(n for n, own in zip(series.shape, letters, strict=False) if own == letter) for letter in "TCZ"
     )
     planes: Any = tuple(pages[k] for k in order.flat)
-    shape, dtype = (
-        (page.imagelength, page.imagewidth, page.samplesperpixel),
-        computable(np.empty(0, page.dtype)).dtype,
-    )
+    shape = (page.imagelength, page.imagewidth, page.samplesperpixel)
+    dtype = computable(np.empty(0, page.dtype)).dtype
     if len(pages) == 1 and ome is None and not tiff.is_plain(file):
         shown = held_tile(read(path))
-        planes, shape, dtype = (
-            (FilePlane(path),),
-            (*shown.shape[:2], shown.shape[2] * shown.extent[1]),
-            shown.dtype,
-        )
+        planes = (FilePlane(path),)
+        shape = (*shown.shape[:2], shown.shape[2] * shown.extent[1])
+        dtype = shown.dtype
     pixels = None if ome is None else ome.find("{*}Pixels")
     sizes = [
         size * METRES[unit] * 1e6 if (unit := length_unit(word)) else np.nan
@@ -234,10 +230,8 @@ def _ome_stage(
 
 def _czi_tiles(path: Path) -> list[Tile]:
     with import_extra("czifile", "czi", f"reading {path}").CziFile(str(path)) as file:
-        blocks, metadata = (
-            [block for block in file.subblock_directory if block.stored_shape == block.shape],
-            ElementTree.fromstring(file.metadata()),
-        )
+        blocks = [block for block in file.subblock_directory if block.stored_shape == block.shape]
+        metadata = ElementTree.fromstring(file.metadata())
     starts = [dict(zip(block.axes, block.start, strict=True)) for block in blocks]
     if (scenes := len({start.get("S") for start in starts})) > 1:
         raise InputError(f"{path} holds {scenes} scenes; export each as a file of its own")
@@ -252,10 +246,8 @@ def _czi_tiles(path: Path) -> list[Tile]:
         fields.setdefault(block.mosaic_index or 0, {})[tuple(start.get(axis, 0) for axis in "TCZ")] = block
     tiles = []
     for index, planes in sorted(fields.items()):
-        first, (times, channels, depths) = (
-            planes[min(planes)],
-            (len(set(axis)) for axis in zip(*planes, strict=True)),
-        )
+        first = planes[min(planes)]
+        times, channels, depths = (len(set(axis)) for axis in zip(*planes, strict=True))
         if len(planes) != times * channels * depths:
             raise ValueError(f"some planes of its tile {index} are missing")
         tiles.append(

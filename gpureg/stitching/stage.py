@@ -60,10 +60,8 @@ def offsets_by_stage(stage: Floats, groups: Groups, sizes: Floats, *, measured: 
     """
     misses = stage @ fit_stage(stage, groups, sizes).T - centres(groups, sizes)
     if not measured:
-        main, across_rows = (
-            np.flatnonzero(groups.labels == np.bincount(groups.labels).argmax()),
-            stage * [1, 3],
-        )
+        main = np.flatnonzero(groups.labels == np.bincount(groups.labels).argmax())
+        across_rows = stage * [1, 3]
         misses = misses - misses[main[KDTree(across_rows[main]).query(across_rows)[1]]]
     return group_means(misses, groups.labels)
 

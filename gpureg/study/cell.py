@@ -90,7 +90,8 @@ class _Trial:
 
     def search(self) -> Outcome:
         """The bare method over the whole range."""
-        (objective, problem), (_, optimizer, surrogate, _) = self._problem(), self.recipe
+        objective, problem = self._problem()
+        _, optimizer, surrogate, _ = self.recipe
         assert optimizer is not None
         snapshots: list[Floats] = []
 
@@ -112,7 +113,9 @@ class _Trial:
 
     def search_by_default(self) -> Outcome:
         """`register`, with all its help."""
-        backend, (metric, _, _, sampling), plan = self.fixed.backend, self.recipe, self.cell.plan
+        backend = self.fixed.backend
+        metric, _, _, sampling = self.recipe
+        plan = self.cell.plan
         fixed, moving = backend.download(self.fixed.values[0]), backend.download(self.moving.values)
         options: dict[str, Any] = {"metric": metric, "sampling": sampling, "backend": backend}
         found = [
@@ -150,7 +153,8 @@ class _Trial:
         )
 
     def _reach(self) -> Floats:
-        (limits, distortion), ndim = (self.cell.plan.search, self.cell.distortion), self.grid.ndim
+        limits, distortion = (self.cell.plan.search, self.cell.distortion)
+        ndim = self.grid.ndim
         shift = _WIDER * distortion.shift + 1 if limits.shift is None else limits.shift
         angle = min(_WIDER * distortion.angle + 1 if limits.angle is None else limits.angle, 180)
         scale = -_WIDER * np.log(0.99 - distortion.scale) if limits.scale is None else np.log(limits.scale)

@@ -130,5 +130,6 @@ class Perceptron(Surrogate):
             model = MLPRegressor(
                 hidden_layer_sizes=(self.units,), activation="tanh", solver="lbfgs", random_state=0
             ).fit(inputs, targets)
-        (hidden, output), (hidden_bias, output_bias) = model.coefs_, model.intercepts_
+        hidden, output = model.coefs_
+        hidden_bias, output_bias = model.intercepts_
         return lambda x: (np.tanh(x @ hidden + hidden_bias) @ output + output_bias)[:, 0]

@@ -128,7 +128,8 @@ def warp(backend, pixels, matrices, order, nodata=np.nan):
 @SHAPES
 @pytest.mark.parametrize("order", [0, 1])
 def test_warping_matches_scipy(backend, shape, order):
-    pixels, matrices = (np.stack([texture(shape, seed) for seed in range(2)], axis=-1), population(shape))
+    pixels = np.stack([texture(shape, seed) for seed in range(2)], axis=-1)
+    matrices = population(shape)
     for found, matrix in zip(warp(backend, pixels, matrices, order), matrices, strict=True):
         at = mapped(matrix, pixel_points(shape)).T[::-1]
         inside = ((at >= -0.5) & (at < np.array(shape)[:, None] - 0.5)).all(axis=0)

@@ -70,7 +70,8 @@ def volumes():
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd"])
 def test_volumes_register_in_physical_space_and_itk_agrees(tmp_path, volumes, suffix):
-    (fixed, moving, truth), paths = volumes, (tmp_path / f"fixed{suffix}", tmp_path / "moving.mha")
+    fixed, moving, truth = volumes
+    paths = (tmp_path / f"fixed{suffix}", tmp_path / "moving.mha")
     sitk.WriteImage(fixed, paths[0])
     sitk.WriteImage(moving, paths[1])
     result, point = gpureg.register(*paths), fixed.TransformIndexToPhysicalPoint([10, 40, 5])
@@ -132,10 +133,8 @@ def test_scikit_image_warps_as_we_do():
 
 
 def test_a_geotiff_takes_the_fixed_map_and_keeps_no_data(tmp_path):
-    scene, grid = (
-        (texture((300, 300)) * 5000).astype(np.int16),
-        rasterio.Affine(10, 0, 500_000, 0, -10, 5_000_000),
-    )
+    scene = (texture((300, 300)) * 5000).astype(np.int16)
+    grid = rasterio.Affine(10, 0, 500_000, 0, -10, 5_000_000)
     fixed = write_geotiff(tmp_path / "fixed.tif", scene[None, :240, :240], grid)
     coarse = scene[60:, 40:].reshape(120, 2, 130, 2).mean(axis=(1, 3)).astype(np.int16)
     coarse[50:60, 50:60] = -9999
@@ -168,7 +167,8 @@ def test_differing_map_projections_are_an_error(tmp_path):
 
 
 def test_units_are_converted_and_lone_geometry_falls_back_to_pixels(tmp_path):
-    (fixed, moving, truth), paths = (pair(), (tmp_path / "fixed.ome.tif", tmp_path / "moving.ome.tif"))
+    fixed, moving, truth = pair()
+    paths = (tmp_path / "fixed.ome.tif", tmp_path / "moving.ome.tif")
     for path, image, (size, unit) in zip(paths, (fixed, moving), ((0.5, "µm"), (500, "nm")), strict=True):
         tifffile.imwrite(
             path,

@@ -122,7 +122,8 @@ def test_tiles_that_turn():
     mosaic = gpureg.stitch(tiles, stage, transform="rigid")
     np.testing.assert_allclose(mosaic.angles, angles, atol=0.02)
     assert misplacement(mosaic.positions, np.array([pose[:2, 2] for pose in poses])).max() < 0.1
-    (x, y), fused = poses[0][:2, 2] - mosaic.positions[0], mosaic.fuse()[40:480, 40:680]
+    x, y = poses[0][:2, 2] - mosaic.positions[0]
+    fused = mosaic.fuse()[40:480, 40:680]
     assert np.corrcoef(fused.ravel(), ndimage.shift(scene(), (-y, -x))[40:480, 40:680].ravel())[0, 1] > 0.995
     assert not gpureg.stitch(tiles, stage).reliable
 

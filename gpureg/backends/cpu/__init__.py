@@ -84,10 +84,8 @@ class CpuBackend(NumpyBackend):
     def histogram_sums(
         self, pairs: Pairs, matrices: Floats, which: Integers, binning: Binning
     ) -> HistogramSums:
-        sums, unit = (
-            np.empty((len(matrices), len(HistogramSums._fields))),
-            binning.unit(pairs.fixed.shape[-1]),
-        )
+        sums = np.empty((len(matrices), len(HistogramSums._fields)))
+        unit = binning.unit(pairs.fixed.shape[-1])
         settings = int(binning.bins), float(binning.alpha), binning.interpolation, unit
         _score(scoring.histogram_sums, pairs, matrices, which, *settings, _C_LOG_C, sums)
         return HistogramSums.of(sums, unit)

@@ -93,12 +93,10 @@ def _correlate(source: Pixels, stride: int, taps: Pixels, size: int, target: Pix
             total[i] = ta * a[i] + tb * b[i] + tc * c[i]
         for t in range(odd, len(taps), 4):
             at = start + t * stride
-            a, b, c, d = (
-                source[at:],
-                source[at + stride :],
-                source[at + 2 * stride :],
-                source[at + 3 * stride :],
-            )
+            a = source[at:]
+            b = source[at + stride :]
+            c = source[at + 2 * stride :]
+            d = source[at + 3 * stride :]
             ta, tb, tc, td = taps[t], taps[t + 1], taps[t + 2], taps[t + 3]
             for i in range(n):
                 total[i] += ta * a[i] + tb * b[i] + tc * c[i] + td * d[i]

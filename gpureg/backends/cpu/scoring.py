@@ -45,17 +45,18 @@ def _locate(
     """
     ndim = len(shape)
     x, y, z = points[0, start:], points[1, start:], points[ndim - 1, start:]
-    tilt_x, tilt_y, tilt_z, weight = (
-        matrix[ndim, 0],
-        matrix[ndim, 1],
-        matrix[ndim, ndim - 1],
-        matrix[ndim, ndim],
-    )
+    tilt_x = matrix[ndim, 0]
+    tilt_y = matrix[ndim, 1]
+    tilt_z = matrix[ndim, ndim - 1]
+    weight = matrix[ndim, ndim]
     affine = tilt_x == 0 and tilt_y == 0 and tilt_z == 0 and weight == 1
     for order in range(ndim):
         axis = ndim - 1 - order
         size, edge, fraction = i32(shape[order]), f32(shape[order] - 1), fractions[axis]
-        a, b, c, offset = (matrix[axis, 0], matrix[axis, 1], matrix[axis, ndim - 1], matrix[axis, ndim])
+        a = matrix[axis, 0]
+        b = matrix[axis, 1]
+        c = matrix[axis, ndim - 1]
+        offset = matrix[axis, ndim]
         for i in range(n):
             at = a * x[i] + b * y[i] + offset
             if ndim == 3:
@@ -183,7 +184,9 @@ def histogram_sums(
     copy_starts = np.empty(CHUNK, i32)
     for i in range(CHUNK):
         copy_starts[i] = (i & (copies - 1)) * (spare + 1)
-    joint, across, down = (np.empty(copies * (spare + 1), u32), np.empty(bins, u32), np.empty(bins, u32))
+    joint = np.empty(copies * (spare + 1), u32)
+    across = np.empty(bins, u32)
+    down = np.empty(bins, u32)
     for candidate in range(first, last):
         pair = which[candidate]
         joint[:] = 0

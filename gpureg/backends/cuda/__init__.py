@@ -114,7 +114,8 @@ class CudaBackend:
     def histogram_sums(
         self, pairs: Pairs, matrices: Floats, which: Integers, binning: Binning
     ) -> HistogramSums:
-        (bins, alpha, interpolation), (_, channels, samples) = binning, pairs.fixed.shape
+        bins, alpha, interpolation = binning
+        _, channels, samples = pairs.fixed.shape
         source, unit = sources.histogram(len(pairs.shape), interpolation), binning.unit(samples)
         images = (
             pairs.points,
@@ -130,10 +131,8 @@ class CudaBackend:
             count = len(candidates)
             sums = self.xp.empty((count, len(HistogramSums._fields)), np.float64)
             splits = max(min(self._blocks_to_fill // count, samples // _BLOCK_SAMPLES), 1)
-            counting, reducing = (
-                (candidates, *images, np.int32(bins), np.float32(unit)),
-                (np.float64(alpha), sums),
-            )
+            counting = (candidates, *images, np.int32(bins), np.float32(unit))
+            reducing = (np.float64(alpha), sums)
             if splits == 1 and shared:
                 self._launch(source, "histogram_sums", (count,), (*counting, *reducing), shared)
             else:
@@ -152,7 +151,8 @@ class CudaBackend:
 
     def moments(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
         side = 1 + 2 * pairs.fixed.shape[1]
-        source, (rows, columns) = sources.moments(len(pairs.shape), side // 2), np.tril_indices(side)
+        source = sources.moments(len(pairs.shape), side // 2)
+        rows, columns = np.tril_indices(side)
         squares = np.empty((len(matrices), side, side))
         squares[:, rows, columns] = squares[:, columns, rows] = self._float_sums(
             source, "moments", len(rows), pairs, matrices, which

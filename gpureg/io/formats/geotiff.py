@@ -26,7 +26,8 @@ def read(path: Path, _axes: str | None) -> Image:
                 bands * np.array(file.scales, np.float32)[:, None, None]
                 + np.array(file.offsets, np.float32)[:, None, None]
             )
-            bands, nodata = (np.where(bands == nodata, np.nan, scaled), None if nodata is None else np.nan)
+            bands = np.where(bands == nodata, np.nan, scaled)
+            nodata = None if nodata is None else np.nan
         grid = Grid.of_pixels(file.shape)
         if not file.transform.is_identity:
             unit = file.crs.units_factor[0] if file.crs else UNKNOWN_UNIT

@@ -27,7 +27,8 @@ def length_unit(spelling: str | None) -> str | None:
 def from_named_axes(pixels: Pixels, letters: str, axes: str | None, name: str) -> Image:
     """An image from axes named as in tifffile: C or S for channels, T for time, any other for depth."""
     kept = [k for k, letter in enumerate(letters) if pixels.shape[k] > 1 or letter in "YX"]
-    pixels, letters = (pixels.reshape([pixels.shape[k] for k in kept]), "".join(letters[k] for k in kept))
+    pixels = pixels.reshape([pixels.shape[k] for k in kept])
+    letters = "".join(letters[k] for k in kept)
     if axes is not None:
         return Image.from_array(pixels, axes=axes, name=name)
     layout = "".join({"Y": "y", "X": "x", "C": "c", "S": "c"}.get(letter, "z") for letter in letters)

@@ -37,10 +37,8 @@ def open_finest(path: Path) -> tuple[Any, str, Any, tuple[str, ...]]:
     level, names = multiscale["datasets"][0], [axis["name"].lower() for axis in multiscale["axes"]]
     scale, origin = np.ones(len(names)), np.zeros(len(names))
     for step in level["coordinateTransformations"] + multiscale.get("coordinateTransformations", []):
-        scale, origin = (
-            scale * step.get("scale", 1),
-            origin * step.get("scale", 1) + step.get("translation", 0),
-        )
+        scale = scale * step.get("scale", 1)
+        origin = origin * step.get("scale", 1) + step.get("translation", 0)
     space = [names.index(axis) for axis in "xyz" if axis in names]
     sizes = [(scale[k], multiscale["axes"][k].get("unit")) for k in space]
     labels = tuple(channel.get("label", "") for channel in attributes.get("omero", {}).get("channels", []))

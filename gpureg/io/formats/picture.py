@@ -29,10 +29,8 @@ def read(path: Path, axes: str | None) -> Image:
             exif.load(picture.info.get("exif", b""))
         else:
             mode = "L" if picture.mode == "1" else "RGBA" if picture.has_transparency_data else "RGB"
-            pixels, exif = (
-                np.asarray(picture if picture.mode in _AS_STORED else picture.convert(mode)),
-                picture.getexif(),
-            )
+            pixels = np.asarray(picture if picture.mode in _AS_STORED else picture.convert(mode))
+            exif = picture.getexif()
     pixels = upright(pixels, exif.get(_EXIF_ORIENTATION, 1))
     image = Image.from_array(pixels, axes="yxc"[: pixels.ndim], name=str(path))
     return replace(image, colour=pixels.ndim == 3)
