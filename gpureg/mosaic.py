@@ -15,21 +15,24 @@ from gpureg.geometry.models import MODELS
 from gpureg.io.images import ImageLike, PathLike, check_writable, write_draft
 from gpureg.io.pyramids import is_streamed, write_blocks
 from gpureg.io.staging import check_free, staged_folder
-from gpureg.io.tables import write_table
+from gpureg.io.tables import write_records
 from gpureg.metrics.protocol import Metric
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.parallel import connected
 from gpureg.progress import Progress, reporting
 from gpureg.recipe import Recipe
 from gpureg.settings import require_integer
+from gpureg.stitching.blending import Blending, Fusion
 from gpureg.stitching.layout import SeamFinder
-from gpureg.stitching.matching import Matcher, make_thumbnails
-from gpureg.stitching.mosaic import Blending, Fusion, PlacedScan
+from gpureg.stitching.matching import Matcher
+from gpureg.stitching.placed import PlacedScan
 from gpureg.stitching.placement import as_given, place_tiles
 from gpureg.stitching.positions import FORMAT, format_fiji
 from gpureg.stitching.proposals import Proposer
-from gpureg.stitching.scan import beside, open_scan
+from gpureg.stitching.scan import open_scan
 from gpureg.stitching.seams import SeamGauge
+from gpureg.stitching.sources.files import beside
+from gpureg.stitching.thumbnails import make_thumbnails
 
 _MODELS = {name: MODELS[name] for name in ("translation", "rigid")}
 
@@ -137,8 +140,7 @@ class Mosaic(PlacedScan):
                 write_blocks(drafts / path.name, self.canvas, fusion.blocks(report))
             else:
                 write_draft(drafts / path.name, fusion.image(report))
-            rows = self.table()
-            write_table(drafts / table.name, list(rows[0]), (list(row.values()) for row in rows))
+            write_records(drafts / table.name, self.table())
             (drafts / fiji.name).write_text(
                 f"# {table.name}\n" + format_fiji(self.names, self.positions),
                 encoding="utf-8",

@@ -53,7 +53,7 @@ def stitch(
 ) -> None:
     """Place overlapping tiles and fuse them into one image."""
     from gpureg.mosaic import mosaic_outputs
-    from gpureg.stitching.mosaic import Blending
+    from gpureg.stitching.blending import Blending
 
     outputs = mosaic_outputs(output, overwrite=overwrite, inputs=tiles)
     blending = Blending(

@@ -94,6 +94,11 @@ class Image:
         """Whether the last channel is opacity."""
         return self.colour and self.pixels.shape[-1] % 2 == 0
 
+    @property
+    def opaque(self) -> Pixels:
+        """The pixels without their opacity."""
+        return self.pixels[..., : self.pixels.shape[-1] - self.has_alpha]
+
     def present(self) -> Flags | None:
         """Which pixels are neither transparent nor no-data; None if the image can have neither."""
         present: Flags | None = None

@@ -39,7 +39,7 @@ class Grey:
     @classmethod
     def of(cls, image: Image, mask: Image | None = None, channel: int | str | None = None) -> "Grey":
         """One channel if it is named, else the luminance of colour, else the mean of the channels."""
-        pixels, count = image.pixels, image.pixels.shape[-1] - image.has_alpha
+        pixels, count = image.pixels, image.opaque.shape[-1]
         weights = LUMINANCE if image.colour and count == 3 else np.full(count, 1 / count)
         if channel is not None and count > 1:
             index = channel_index(channel, count, image.channel_names, image.colour, image.name)
@@ -124,7 +124,7 @@ def channel_index(channel: int | str, count: int, names: Sequence[str], colour: 
 def _mask_values(mask: Image, image: Image) -> Flags:
     if mask.grid.shape != image.grid.shape:
         raise InputError(f"{mask.name} has shape {mask.grid.shape}, but {image.name} has {image.grid.shape}")
-    values = mask.pixels[..., : mask.pixels.shape[-1] - mask.has_alpha]
+    values = mask.opaque
     chosen = np.asarray(((values > 0) | (values < 0)).any(axis=-1))
     if (present := mask.present()) is not None:
         chosen &= present

@@ -12,14 +12,12 @@ import numpy as np
 from gpureg.arrays import Floats
 from gpureg.errors import InputError
 from gpureg.io.images import reading
+from gpureg.io.numbers import decimal_mark, is_number, number, without_spacing
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50  # how far down the header may stand
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "sd", "min", "max")  # last rows
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
-_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
-_SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")  # between groups of thousands
 
 
 @dataclass(frozen=True)
@@ -51,14 +49,12 @@ class Table:
 
     def numbers(self, names: Sequence[str]) -> Floats:
         """(rows, columns) values. The columns together decide what the decimal mark is."""
-        cells = [
-            [_SPACES.sub("", cell).replace("\u2212", "-") for cell in self.texts(name)] for name in names
-        ]
+        cells = [list(map(without_spacing, self.texts(name))) for name in names]
         decimal = self._decimal_mark([cell for column in cells for cell in column])
         values = np.empty((len(self.rows), len(names)))
         for k, column in enumerate(cells):
             for i, cell in enumerate(column):
-                if (value := _number(cell, decimal)) is None:
+                if (value := number(cell, decimal)) is None:
                     raise InputError(
                         f"{self.path}, line {self.lines[i]}: {names[k]} is {cell!r}, not a number"
                     )
@@ -70,12 +66,8 @@ class Table:
         return _split_name(self.header[self.columns[name]])[1]
 
     def _decimal_mark(self, cells: list[str]) -> str:
-        for cell in cells:
-            marks = [mark for mark in cell if mark in ".,"]
-            if marks and not _GROUPED[marks[-1]].fullmatch(cell):
-                return marks[-1]
-            if len(marks) > 1:
-                return "." if marks[-1] == "," else ","
+        if mark := decimal_mark(cells):
+            return mark
         doubtful = next((cell for cell in cells if "," in cell), None)
         if doubtful is not None and self.separator != ";":
             raise InputError(
@@ -107,7 +99,7 @@ def read_table(
                 return _table(path, header, rows[start + 1 :], _single(path, columns), separator)
     for separator, rows in reversed(readings if bare else []):
         first = rows[0][1] if rows else []
-        if len(required) <= len(first) <= len(wanted) and all(_is_number(cell) for cell in first):
+        if len(required) <= len(first) <= len(wanted) and all(is_number(cell) for cell in first):
             names = list(wanted)[: len(first)]
             return _table(path, names, rows, {name: k for k, name in enumerate(names)}, separator)
     raise InputError(f"{path} needs a header row with the columns {', '.join(required)}")
@@ -121,9 +113,14 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         writer.writerows(map(_guarded, row) for row in rows)
 
 
+def write_records(path: Path, records: Sequence[Mapping[str, object]]) -> None:
+    """A table whose header is the keys that all the records share."""
+    write_table(path, list(records[0]), (list(record.values()) for record in records))
+
+
 def _guarded(cell: object) -> object:
     is_formula = (
-        isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS) and not _is_number(cell)
+        isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS) and not is_number(cell)
     )
     return f"'{cell}" if is_formula else cell
 
@@ -180,20 +177,3 @@ def _table(
         raise InputError(f"{path}, line {long[0]}: there are more cells than the header's {len(header)}")
     padded = [cells + [""] * (len(header) - len(cells)) for _, cells in rows]
     return Table(path, header, padded, [line for line, _ in rows], columns, separator)
-
-
-def _is_number(cell: str) -> bool:
-    return any(_number(cell, decimal) is not None for decimal in ".,")
-
-
-def _number(cell: str, decimal: str) -> float | None:
-    thousands = "," if decimal == "." else "."
-    whole, mark, fraction = cell.partition(decimal)
-    plain = (
-        (whole.replace(thousands, "") if _GROUPED[thousands].fullmatch(whole) else whole)
-        + "." * len(mark)
-        + fraction
-    )
-    if thousands in whole and not _GROUPED[thousands].fullmatch(whole):
-        return None
-    return float(plain) if _NUMBER.fullmatch(plain) and np.isfinite(float(plain)) else None

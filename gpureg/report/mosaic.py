@@ -8,8 +8,9 @@ from gpureg.arrays import Pixels
 from gpureg.geometry.matrices import homogeneous, project
 from gpureg.report.page import write_page
 from gpureg.report.previews import grey
+from gpureg.stitching.blending import Blending
 from gpureg.stitching.fusion import Block, Fuser, Piece
-from gpureg.stitching.mosaic import Blending, PlacedScan
+from gpureg.stitching.placed import PlacedScan
 from gpureg.stitching.placement import corners
 from gpureg.stitching.seams import SURE
 from gpureg.stitching.shading import estimate_shading

@@ -10,7 +10,7 @@ import numpy as np
 from gpureg.backends.protocol import Backend
 from gpureg.io.images import PathLike
 from gpureg.io.staging import staged_folder
-from gpureg.io.tables import write_table
+from gpureg.io.tables import write_records
 from gpureg.progress import Progress
 from gpureg.report.charts import COLOURS, line_chart
 from gpureg.report.page import write_page
@@ -42,9 +42,8 @@ def run_study(
     folder = None if output is None else Path(output)
     result = run_cells(plan, folder, pairs, backend, client, overwrite, progress)
     if folder:
-        rows = result.rows
         with staged_folder(folder) as drafts:
-            write_table(drafts / "runs.csv", list(rows[0]), (list(row.values()) for row in rows))
+            write_records(drafts / "runs.csv", result.rows)
             _write_report(drafts / "report.html", result)
     return result
 

@@ -13,7 +13,7 @@ from gpureg.errors import InputError
 from gpureg.geometry.image import Image, host_array
 from gpureg.io.images import ImageLike, PathLike, reading
 from gpureg.stitching.scan import Scan, open_scan
-from gpureg.stitching.sources import held_tile
+from gpureg.stitching.sources.plain import held_tile
 from gpureg.stitching.tiles import Tile
 
 

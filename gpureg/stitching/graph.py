@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpureg.arrays import Floats, Integers
+from gpureg.arrays import Flags, Floats, Integers
 from gpureg.stitching.seams import Seam
 
 Pair = tuple[int, int]
@@ -33,6 +33,11 @@ class Groups(NamedTuple):
     def sizes(self) -> Integers:
         """The size of each tile's group."""
         return np.bincount(self.labels)[self.labels]
+
+    @property
+    def largest(self) -> Flags:
+        """Which tiles are in the largest group."""
+        return np.asarray(self.labels == np.bincount(self.labels).argmax())
 
     def apart(self, pairs: list[Pair]) -> list[Pair]:
         """The pairs that are not joined yet."""

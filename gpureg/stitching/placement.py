@@ -52,7 +52,7 @@ def place_tiles(scan: Scan, groups: Groups, *, turned: bool) -> Placement:
         if scan.stage is None and groups.sizes.min() < len(scan.tiles)
         else scan.stage
     )
-    poses, main = groups.poses, groups.labels == np.bincount(groups.labels).argmax()
+    poses, main = groups.poses, groups.largest
     notes = (
         [] if scan.stage is None else describe_stage(scan.stage, groups, scan.sizes, measured=scan.measured)
     )

@@ -13,7 +13,7 @@ from gpureg.backends.protocol import Backend
 from gpureg.geometry.matrices import carrying, homogeneous, translation
 from gpureg.geometry.rotations import rotation
 from gpureg.imaging.correlation import highest_peaks
-from gpureg.stitching.matching import Thumbnails
+from gpureg.stitching.thumbnails import Thumbnails
 
 _MARGIN = 0.1  # of a tile: how far from the stage's overlap a near search looks
 _GUARD = 0.03  # of a tile: smaller steps would match the camera's own pattern

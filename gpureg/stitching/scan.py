@@ -2,11 +2,9 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpureg.arrays import Floats
-from gpureg.errors import InputError, InputTypeError, MissingFileError, choose
+from gpureg.errors import InputError, InputTypeError, choose
 from gpureg.geometry.image import host_array
-from gpureg.io.images import ImageLike, PathLike, as_image, suffix_of
+from gpureg.io.images import ImageLike, PathLike, as_image
 from gpureg.settings import require_number
-from gpureg.stitching.names import natural, parse_names
 from gpureg.stitching.positions import read_positions
-from gpureg.stitching.sources import file_tiles, held_tile
-from gpureg.stitching.tiles import Tile, TileCache
+from gpureg.stitching.sources.files import from_files, listed
+from gpureg.stitching.sources.plain import held_tile
+from gpureg.stitching.tiles import Tile, TileCache, check_alike
 
 ORDERS = {
     "raster": (False, False),
@@ -30,8 +28,6 @@ ORDERS = {
     "snake-columns": (True, True),
 }
 USUAL_STEP = 0.9  # of a tile, where only rows and columns are known
-_LEAST_SIDE = 16
-_MOST_FILES = 10**6
 
 
 @dataclass(frozen=True)
@@ -84,28 +80,19 @@ def open_scan(
     notes: list[str] = []
     if given and all(isinstance(item, str | os.PathLike) for item in given):
         paths = [Path(item) for item in given]
-        if (
-            positions is None
-            and grid is None
-            and len(paths) == 1
-            and (fiji := paths[0] / "TileConfiguration.txt").exists()
-        ):
+        fiji = paths[0] / "TileConfiguration.txt"
+        if positions is None and grid is None and len(paths) == 1 and fiji.exists():
             positions = fiji
             notes.append(f"the layout is from {fiji.name}")
         # An array of positions has a row for each file, so its files are not grouped.
-        by_row = (
-            positions is not None
-            and not isinstance(positions, str | os.PathLike)
-            and np.shape(positions)[:1] == (len(paths),)
+        by_row = not isinstance(positions, str | os.PathLike | None) and np.shape(positions)[:1] == (
+            len(paths),
         )
-        tiles, cells = _from_files(
-            [file for path in paths for file in _listed(path)],
-            least_tiles if group and not by_row else np.inf,
-            notes,
-        )
+        files = [file for path in paths for file in listed(path)]
+        tiles, cells = from_files(files, least_tiles if group and not by_row else np.inf, notes)
     else:
         tiles, cells = [held_tile(as_image(item, f"tile {index}")) for index, item in enumerate(given)], None
-    _check(tiles)
+    check_alike(tiles)
     if pixel_size is not None:
         tiles = [_with_pixel_size(tile, pixel_size) for tile in tiles]
     scan = Scan(tiles, None, True, np.zeros(len(tiles)), tuple(notes))
@@ -152,118 +139,11 @@ def _spread(cells: Floats, size: Floats) -> Floats:
     )
 
 
-def _listed(path: Path) -> list[Path]:
-    """A file, or the tiles in a folder, or else in its subfolders. Earlier mosaics are passed over."""
-    if not path.exists():
-        raise MissingFileError(f"{path} does not exist")
-    if not path.is_dir():
-        return [path]
-    for pattern in ("*", "*/*"):
-        files = [
-            file
-            for file in path.glob(pattern)
-            if file.is_file() and not any(p.startswith(".") for p in file.relative_to(path).parts)
-        ]
-        tiles = [
-            file
-            for file in files
-            if (suffix_of(file) or file.suffix.lower() == ".czi")
-            and not beside(file, "positions.csv").exists()
-        ]
-        if tiles:
-            return sorted(tiles, key=natural)
-    raise InputError(f"{path} holds no image files")
-
-
-def beside(mosaic: Path, ending: str) -> Path:
-    """The path of a file that goes with a mosaic."""
-    return mosaic.with_name(f"{mosaic.name[: len(mosaic.name) - len(suffix_of(mosaic))]}.{ending}")
-
-
-def _from_files(files: list[Path], least_tiles: float, notes: list[str]) -> tuple[list[Tile], Floats | None]:
-    if len(files) > _MOST_FILES:
-        raise InputError(f"there are {len(files):,} files; at most {_MOST_FILES:,} are taken")
-    tiles: list[Tile] = []
-    covered: set[Path] = set()
-    for file in files:
-        if not covered or file.resolve() not in covered:
-            tiles += (found := file_tiles(file))
-            if len(found) > 1 or len(found[0].files) > 1:
-                covered.update(path.resolve() for tile in found for path in tile.files)
-    if covered or len(files) == 1:
-        return tiles, None
-    root = os.path.commonpath([os.path.abspath(file.parent) for file in files])  # noqa: PTH100
-    relative = [Path(os.path.relpath(file, root)) for file in files]
-    tiles = [replace(tile, name=path.as_posix()) for tile, path in zip(tiles, relative, strict=True)]
-    _check(tiles)
-    naming = parse_names(relative, least_tiles=least_tiles)
-    if len(naming.groups) < len(files):
-        kinds = zip(
-            naming.extent, ("times", f"channels ({', '.join(naming.channel_names)})", "depths"), strict=True
-        )
-        notes.append(
-            f"the {len(files)} files are {len(naming.groups)} tiles with "
-            + " and ".join(f"{n} {kind}" for n, kind in kinds if n > 1)
-        )
-        tiles = [
-            _joined([tiles[k] for k in files], naming.extent, naming.channel_names) for files in naming.groups
-        ]
-    folders = [relative[files[0]].parent for files in naming.groups]
-    return tiles, _folder_rows(folders) if len(set(folders)) > 1 else naming.cells
-
-
-def _folder_rows(folders: list[Path]) -> Floats:
-    """One folder a row, with the rows centred on each other as in a round dish."""
-    lengths, seen, cells = Counter(folders), Counter[Path](), []
-    rows = {folder: row for row, folder in enumerate(lengths)}
-    for folder in folders:
-        cells.append([seen[folder] - lengths[folder] / 2, rows[folder]])
-        seen[folder] += 1
-    return np.array(cells)
-
-
-def _joined(parts: list[Tile], extent: tuple[int, int, int], names: tuple[str, ...]) -> Tile:
-    """One tile from the files that are its times, channels and depths."""
-    first = parts[0]
-    if odd := [part for part in parts if part.shape != first.shape]:
-        raise InputError(
-            f"{odd[0].name} and {first.name} seem to be one tile, but differ in size; "
-            "pass --no-group if they are not"
-        )
-    axes = (product(range(outer), range(inner)) for outer, inner in zip(extent, first.extent, strict=True))
-    planes = tuple(
-        parts[np.ravel_multi_index(outer, extent)].planes[np.ravel_multi_index(inner, first.extent)]
-        for outer, inner in (zip(*index, strict=True) for index in product(*axes))
-    )
-    times, channels, depths = (a * b for a, b in zip(extent, first.extent, strict=True))
-    files = tuple(file for part in parts for file in part.files)
-    return replace(
-        first,
-        planes=planes,
-        extent=(times, channels, depths),
-        files=files,
-        channel_names=names if len(names) == channels else first.channel_names,
-    )
-
-
 def _with_pixel_size(tile: Tile, size: float) -> Tile:
     """A stated size replaces the file's, and so rescales the file's stage positions."""
     x, y, *depth = tile.spacing or (1, 1)
     stage = tile.stage and (tile.stage[0] * x / size, tile.stage[1] * y / size)
     return replace(tile, spacing=(size, size, *depth), stage=stage)
-
-
-def _check(tiles: list[Tile]) -> None:
-    if not tiles:
-        raise InputError("there are no tiles")
-    usual = Counter(tile.describe() for tile in tiles).most_common(1)[0][0]
-    for tile in tiles:
-        if tile.describe() != usual:
-            raise InputError(f"{tile.name} is {tile.describe()}, but most tiles are {usual}")
-        if min(tile.shape[:2]) < _LEAST_SIDE:
-            raise InputError(
-                f"{tile.name} has shape {tile.shape[:2]}; a tile needs {_LEAST_SIDE} pixels a side"
-            )
 
 
 def _checked(positions: ArrayLike, count: int) -> Floats:

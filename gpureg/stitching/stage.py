@@ -39,7 +39,7 @@ def fit_stage(stage: Floats, groups: Groups, sizes: Floats) -> Floats:
 
 def grid_in_file_order(groups: Groups, sizes: Floats) -> Floats | None:
     """Stage positions for all the tiles, if those of the largest group lie on a raster or a snake."""
-    count, placed = len(sizes), groups.labels == np.bincount(groups.labels).argmax()
+    count, placed = len(sizes), groups.largest
     if placed.sum() < max(count / 2, 4):
         return None
     found, best, least = centres(groups, sizes)[placed], None, _GRID_MISFIT * sizes.min()
@@ -60,7 +60,7 @@ def offsets_by_stage(stage: Floats, groups: Groups, sizes: Floats, *, measured: 
     """
     misses = stage @ fit_stage(stage, groups, sizes).T - centres(groups, sizes)
     if not measured:
-        main = np.flatnonzero(groups.labels == np.bincount(groups.labels).argmax())
+        main = np.flatnonzero(groups.largest)
         across_rows = stage * [1, 3]
         misses = misses - misses[main[KDTree(across_rows[main]).query(across_rows)[1]]]
     return group_means(misses, groups.labels)

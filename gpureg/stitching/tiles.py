@@ -1,7 +1,7 @@
 """Tiles, whose pixels stay in their files until they are needed."""
 
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from gpureg.errors import InputError
 from gpureg.geometry.grid import Grid
 from gpureg.io.pyramids import Canvas
 
+_LEAST_SIDE = 16
 _CACHE_BYTES = 3 * 2**28  # two rows of a large scan, so that a pass reads each tile once
 
 
@@ -111,6 +112,20 @@ class TileCache:
                 while self._bytes > self._limit:
                     self._bytes -= self._held.popitem(last=False)[1].nbytes
             return pixels
+
+
+def check_alike(tiles: list[Tile]) -> None:
+    """Raise unless there are tiles, all of one kind and large enough to match."""
+    if not tiles:
+        raise InputError("there are no tiles")
+    usual = Counter(tile.describe() for tile in tiles).most_common(1)[0][0]
+    for tile in tiles:
+        if tile.describe() != usual:
+            raise InputError(f"{tile.name} is {tile.describe()}, but most tiles are {usual}")
+        if min(tile.shape[:2]) < _LEAST_SIDE:
+            raise InputError(
+                f"{tile.name} has shape {tile.shape[:2]}; a tile needs {_LEAST_SIDE} pixels a side"
+            )
 
 
 def _projected(tile: Tile, planes: tuple[Plane, ...]) -> Pixels:

@@ -48,7 +48,7 @@ def header_layout(path: Path) -> tuple[tuple[int, int, int], np.dtype[Any]]:
         if picture.format == "JPEG":
             return (height, width, 1 if picture.mode == "L" else 3), np.dtype(np.uint8)
     image = read(path, None)
-    return (height, width, image.pixels.shape[-1] - image.has_alpha), image.pixels.dtype
+    return (height, width, image.opaque.shape[-1]), image.pixels.dtype
 
 
 def open_header(path: Path) -> Pillow.Image:

@@ -1,4 +1,4 @@
-"""Tiles from arrays and from the headers of files."""
+"""Tiles from the headers of TIFF and OME-TIFF files."""
 
 from dataclasses import dataclass, replace
 from math import prod
@@ -7,25 +7,15 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+import tifffile
 
 from gpureg.arrays import Pixels, computable
-from gpureg.errors import InputError
-from gpureg.extras import import_extra
 from gpureg.geometry.grid import METRES
-from gpureg.geometry.image import Image
-from gpureg.io.formats.microscopy import has_size, length_unit
-from gpureg.io.images import READERS, read, reading, suffix_of
-from gpureg.stitching.tiles import HeldPlane, Tile
-
-
-@dataclass(frozen=True)
-class FilePlane:
-    """A 2D file, as a viewer shows it."""
-
-    path: Path
-
-    def read(self) -> Pixels:
-        return _opaque(read(self.path))
+from gpureg.io.formats import tiff
+from gpureg.io.formats.microscopy import length_unit
+from gpureg.io.images import read, reading
+from gpureg.stitching.sources.plain import FilePlane, held_tile
+from gpureg.stitching.tiles import Tile
 
 
 @dataclass(frozen=True)
@@ -36,8 +26,6 @@ class TiffPlane:
     offset: int
 
     def read(self) -> Pixels:
-        import tifffile
-
         with reading(self.path), tifffile.TiffFile(self.path, is_ome=False, is_mmstack=False) as file:
             file.filehandle.seek(self.offset)
             page = tifffile.TiffPage(file, 0)
@@ -60,68 +48,8 @@ class RawPlane:
             return values.reshape(self.shape).astype(values.dtype.newbyteorder("="), copy=False)
 
 
-@dataclass(frozen=True)
-class CziPlane:
-    """One subblock of a CZI file."""
-
-    path: Path
-    position: int
-
-    def read(self) -> Pixels:
-        czifile = import_extra("czifile.czifile", "czi", f"reading {self.path}")
-        with reading(self.path), czifile.CziFile(str(self.path)) as file:
-            pixels = czifile.Segment(file._fh, self.position).data().data()
-            return np.asarray(pixels.reshape(pixels.shape[-3:]))
-
-
-def held_tile(image: Image) -> Tile:
-    """A tile of an image in memory."""
-    pixels = computable(_opaque(image))
-    volume = pixels.reshape(-1, *pixels.shape[-3:])
-    channels = [volume] if image.colour else [volume[..., k, None] for k in range(volume.shape[-1])]
-    planes = tuple(HeldPlane(plane) for channel in channels for plane in channel)
-    spacing = tuple(image.grid.in_unit("um").spacing.tolist()) if has_size(image.grid) else None
-    shape = (*pixels.shape[-3:-1], channels[0].shape[-1])
-    files = (image.path,) if image.path else ()
-    return Tile(
-        image.name,
-        planes,
-        (1, len(channels), len(volume)),
-        shape,
-        pixels.dtype,
-        files,
-        image.channel_names,
-        spacing,
-    )
-
-
-def file_tiles(path: Path) -> list[Tile]:
-    """The tiles that a file holds or, if it is one of an OME-TIFF set, that the set does."""
-    with reading(path):
-        kind = "czi" if path.suffix.lower() == ".czi" else READERS.get(suffix_of(path))
-        if kind == "czi":
-            return _czi_tiles(path)
-        if kind == "tiff":
-            return _tiff_tiles(path)
-        if kind == "picture":
-            return [_picture_tile(path)]
-    return [replace(held_tile(read(path)), name=path.name)]
-
-
-def _opaque(image: Image) -> Pixels:
-    return image.pixels[..., : image.pixels.shape[-1] - image.has_alpha]
-
-
-def _picture_tile(path: Path) -> Tile:
-    from gpureg.io.formats.picture import header_layout
-
-    shape, dtype = header_layout(path)
-    return Tile(path.name, (FilePlane(path),), (1, 1, 1), shape, dtype, (path,))
-
-
-def _tiff_tiles(path: Path) -> list[Tile]:
-    from gpureg.io.formats import tiff
-
+def tiff_tiles(path: Path) -> list[Tile]:
+    """One for each image that the OME metadata lists, or else one for the file."""
     with tiff.opened(path, is_mmstack=False, omexml=_companion(path)) as file:
         images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image") if file.ome_metadata else []
         if len(images) != len(file.series):
@@ -135,8 +63,6 @@ def _tiff_tiles(path: Path) -> list[Tile]:
 
 def _companion(path: Path) -> str | None:
     """The metadata that an OME-TIFF keeps in a file beside it."""
-    import tifffile
-
     if ".ome." not in path.name.lower():
         return None
     with tifffile.TiffFile(path) as file:
@@ -150,8 +76,6 @@ def _companion(path: Path) -> str | None:
 
 
 def _tiff_tile(path: Path, file: Any, series: Any, ome: ElementTree.Element | None) -> Tile:
-    from gpureg.io.formats import tiff
-
     page = series.keyframe
     if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > page.parent.filehandle.size:
         raise ValueError("it is truncated")
@@ -226,41 +150,3 @@ def _ome_stage(
             )
             return x, y
     return None
-
-
-def _czi_tiles(path: Path) -> list[Tile]:
-    with import_extra("czifile", "czi", f"reading {path}").CziFile(str(path)) as file:
-        blocks = [block for block in file.subblock_directory if block.stored_shape == block.shape]
-        metadata = ElementTree.fromstring(file.metadata())
-    starts = [dict(zip(block.axes, block.start, strict=True)) for block in blocks]
-    if (scenes := len({start.get("S") for start in starts})) > 1:
-        raise InputError(f"{path} holds {scenes} scenes; export each as a file of its own")
-    steps = [
-        float(metadata.findtext(f".//Scaling//Distance[@Id='{axis}']/Value") or 0) * 1e6 for axis in "XYZ"
-    ]
-    names = tuple(
-        channel.get("Name", "") for channel in metadata.iterfind(".//Information//Channels/Channel")
-    )
-    fields: dict[Any, dict[tuple[int, ...], Any]] = {}
-    for block, start in zip(blocks, starts, strict=True):
-        fields.setdefault(block.mosaic_index or 0, {})[tuple(start.get(axis, 0) for axis in "TCZ")] = block
-    tiles = []
-    for index, planes in sorted(fields.items()):
-        first = planes[min(planes)]
-        times, channels, depths = (len(set(axis)) for axis in zip(*planes, strict=True))
-        if len(planes) != times * channels * depths:
-            raise ValueError(f"some planes of its tile {index} are missing")
-        tiles.append(
-            Tile(
-                f"{path.name}#{index}",
-                tuple(CziPlane(path, planes[key].file_position) for key in sorted(planes)),
-                (times, channels, depths),
-                first.shape[-3:],
-                np.dtype(first.dtype).base,
-                (path,),
-                names if len(names) == channels and all(names) else (),
-                tuple(step or steps[0] for step in steps) if steps[0] else None,
-                (float(first.start[-2]), float(first.start[-3])),
-            )
-        )
-    return tiles

@@ -1,0 +1,67 @@
+"""Tiles from a CZI file's subblocks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from gpureg.arrays import Pixels
+from gpureg.errors import InputError
+from gpureg.extras import import_extra
+from gpureg.io.images import reading
+from gpureg.stitching.tiles import Tile
+
+
+@dataclass(frozen=True)
+class CziPlane:
+    """One subblock of a CZI file."""
+
+    path: Path
+    position: int
+
+    def read(self) -> Pixels:
+        czifile = import_extra("czifile.czifile", "czi", f"reading {self.path}")
+        with reading(self.path), czifile.CziFile(str(self.path)) as file:
+            pixels = czifile.Segment(file._fh, self.position).data().data()
+            return np.asarray(pixels.reshape(pixels.shape[-3:]))
+
+
+def czi_tiles(path: Path) -> list[Tile]:
+    """One for each field of the file's mosaic."""
+    with import_extra("czifile", "czi", f"reading {path}").CziFile(str(path)) as file:
+        blocks = [block for block in file.subblock_directory if block.stored_shape == block.shape]
+        metadata = ElementTree.fromstring(file.metadata())
+    starts = [dict(zip(block.axes, block.start, strict=True)) for block in blocks]
+    if (scenes := len({start.get("S") for start in starts})) > 1:
+        raise InputError(f"{path} holds {scenes} scenes; export each as a file of its own")
+    steps = [
+        float(metadata.findtext(f".//Scaling//Distance[@Id='{axis}']/Value") or 0) * 1e6 for axis in "XYZ"
+    ]
+    names = tuple(
+        channel.get("Name", "") for channel in metadata.iterfind(".//Information//Channels/Channel")
+    )
+    fields: dict[Any, dict[tuple[int, ...], Any]] = {}
+    for block, start in zip(blocks, starts, strict=True):
+        fields.setdefault(block.mosaic_index or 0, {})[tuple(start.get(axis, 0) for axis in "TCZ")] = block
+    tiles = []
+    for index, planes in sorted(fields.items()):
+        first = planes[min(planes)]
+        times, channels, depths = (len(set(axis)) for axis in zip(*planes, strict=True))
+        if len(planes) != times * channels * depths:
+            raise ValueError(f"some planes of its tile {index} are missing")
+        tiles.append(
+            Tile(
+                f"{path.name}#{index}",
+                tuple(CziPlane(path, planes[key].file_position) for key in sorted(planes)),
+                (times, channels, depths),
+                first.shape[-3:],
+                np.dtype(first.dtype).base,
+                (path,),
+                names if len(names) == channels and all(names) else (),
+                tuple(step or steps[0] for step in steps) if steps[0] else None,
+                (float(first.start[-2]), float(first.start[-3])),
+            )
+        )
+    return tiles
