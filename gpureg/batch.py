@@ -138,13 +138,8 @@ def _check_options(options: Mapping[str, Any], *, on_cluster: bool) -> None:
 
 def _names(listed: list[dict[str, str]]) -> list[str]:
     """Folder names that stay the same when rows are added or reordered."""
-    stems = [
-        re.sub(r"[^\w-]+", "_", entry.get("name") or Path(entry.get("moving", "pair")).name.split(".")[0])[
-            :80
-        ]
-        or "pair"
-        for entry in listed
-    ]
+    given = (entry.get("name") or Path(entry.get("moving", "pair")).name.split(".")[0] for entry in listed)
+    stems = [re.sub(r"[^\w-]+", "_", name)[:80] or "pair" for name in given]
     counts = Counter(stem.lower() for stem in stems)
     return [
         stem

@@ -64,7 +64,7 @@ def stitching(viewer, folder):
         assert press(widget, widget.run_button).startswith("Reliable")
         layer = viewer.layers["GFP"]
         assert layer.multiscale == (stitch._IN_MEMORY == 0)
-        assert np.array_equal(layer.data[0] if layer.multiscale else layer.data, whole // 2)
+        assert np.array_equal(np.asarray(layer.data[0] if layer.multiscale else layer.data), whole // 2)
     assert press(widget, widget.save_button).startswith("Saved")
     assert gpureg.read(folder / "m.ome.tif").channel_names == ("DAPI", "GFP")
 

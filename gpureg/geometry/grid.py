@@ -9,7 +9,7 @@ import numpy as np
 
 from gpureg.arrays import Flags, Floats, Shape
 from gpureg.errors import InputError
-from gpureg.geometry.matrices import homogeneous, is_affine, is_invertible, project, unit_corners
+from gpureg.geometry.matrices import from_blocks, homogeneous, is_affine, is_invertible, project, unit_corners
 
 PIXEL = "px"
 METRES = {"pm": 1e-12, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}
@@ -79,6 +79,11 @@ class Grid:
         """The (2**d, d) world positions of the corner pixels."""
         return project(self.to_world, unit_corners(self.ndim) * (self.size - 1))
 
+    @cached_property
+    def radius(self) -> float:
+        """The root mean square distance of the grid's area or volume from its centre."""
+        return float(np.linalg.norm(self.size * self.spacing) / np.sqrt(12))
+
     def points(self, count: int) -> Floats:
         """World positions spread from edge to edge, `count` along each axis."""
         fractions = np.array(list(product(np.linspace(0, 1, count), repeat=self.ndim)))
@@ -93,9 +98,8 @@ class Grid:
         """The grid of whole blocks of pixels, with `factors` in array order."""
         if max(factors) == 1:
             return self
-        steps = np.array(factors[::-1], dtype=float)
         shape = tuple(n // factor for n, factor in zip(self.shape, factors, strict=True))
-        blocks = homogeneous(np.diag(steps), (steps - 1) / 2)
+        blocks = from_blocks(np.array(factors[::-1], float))
         return Grid(shape, self.to_world @ blocks, self.unit, self.crs, self.native)
 
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
@@ -120,6 +124,12 @@ class Grid:
     def in_unit(self, unit: str) -> "Grid":
         """The same grid, measured in another unit of length."""
         return replace(self, to_world=unit_change(self.unit, unit, self.ndim) @ self.to_world, unit=unit)
+
+    def for_medical_file(self, kind: str) -> "Grid":
+        """In millimetres, the only unit of a `kind` file. Pixels count as millimetres there."""
+        if self.unit != PIXEL and (self.crs or self.unit not in METRES):
+            raise InputError(f"a {kind} file cannot hold a map's geometry; use .tif")
+        return self if self.unit == PIXEL else self.in_unit("mm")
 
     def check(self, owner: str) -> None:
         """Raise unless the matrix fits the shape and can be inverted."""

@@ -26,6 +26,11 @@ def translation(offset: Floats) -> Floats:
     return homogeneous(np.eye(offset.shape[-1]), offset)
 
 
+def from_blocks(sides: Floats) -> Floats:
+    """The matrix from an image's block means to its pixels, for blocks of these sides along x, y[, z]."""
+    return homogeneous(np.diag(sides), (sides - 1) / 2)
+
+
 def carrying(linear: Floats, source: Floats, target: Floats) -> Floats:
     """The matrices with these linear parts that take the point `source` to `target`."""
     return homogeneous(linear, target - (linear @ source[..., None])[..., 0])

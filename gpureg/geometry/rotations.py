@@ -22,6 +22,11 @@ def rotation(vectors: Floats) -> Floats:
     return np.eye(3) + rodrigues
 
 
+def plane_angle(matrices: Floats) -> Floats:
+    """The signed angle, from x towards y, by which each 2D matrix turns."""
+    return np.arctan2(matrices[..., 1, 0] - matrices[..., 0, 1], matrices[..., 0, 0] + matrices[..., 1, 1])
+
+
 def rotation_angle(linear: Floats) -> Floats:
     """How far, from 0 to pi, the rotation nearest to each (..., d, d) matrix turns."""
     left, _, right = np.linalg.svd(linear)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import Flags, Floats, Pixels, computable
+from gpureg.arrays import DeviceArray, Flags, Floats, Pixels, computable
 from gpureg.backends.protocol import Backend
 from gpureg.backends.reference import representable
 from gpureg.errors import InputError, choose
@@ -40,6 +40,15 @@ def resample(
         return replace(
             image, pixels=backend.download(warped)[0].astype(dtype, copy=False), grid=grid, path=None
         )
+
+
+def warp_layers(backend: Backend, layers: DeviceArray, matrix: Floats) -> DeviceArray:
+    """(count, *shape) float32 images, all through one pixel matrix, with zero outside."""
+    xp, outside = backend.xp, np.zeros(len(layers), np.float32)
+    interleaved = xp.ascontiguousarray(xp.moveaxis(layers, 0, -1))
+    return xp.moveaxis(
+        backend.warp(interleaved, matrix[None], layers.shape[1:], 1, outside, np.nan)[0], -1, 0
+    )
 
 
 def background(image: Image) -> Pixels:

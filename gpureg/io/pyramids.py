@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -116,9 +116,8 @@ class _Spool:
         for y, x in product(*(range(0, n, BLOCK // 2) for n in shape[:2])):
             offset, part = self._index[plane, corner[0] + x, corner[1] + y]
             self._file.seek(offset)
-            block[y : y + part[0], x : x + part[1]] = np.frombuffer(
-                self._file.read(prod(part) * block.itemsize), self._dtype
-            ).reshape(part)
+            stored = np.frombuffer(self._file.read(prod(part) * block.itemsize), self._dtype)
+            block[y : y + part[0], x : x + part[1]] = stored.reshape(part)
         return block
 
 
@@ -135,16 +134,13 @@ def _write_tiff(
 ) -> None:
     import tifffile
 
-    from gpureg.io.formats.microscopy import has_size
-    from gpureg.io.formats.tiff import ome_metadata
+    from gpureg.io.formats.tiff import described
 
     top = levels[0]
     leading = {letter: n for letter, n in zip("TCZ", top.extent, strict=True) if n > 1}
     samples = (top.samples,) * (top.samples > 1)
-    ome = ".ome." in path.name.lower() or has_size(top.grid) or bool(top.channel_names)
-    metadata = {"axes": "".join(leading) + "YX" + "S" * len(samples)} | (
-        ome_metadata(top.grid, top.channel_names) if ome else {}
-    )
+    letters = "".join(leading) + "YX" + "S" * len(samples)
+    ome, metadata = described(path, letters, top.grid, top.channel_names)
     options: dict[str, Any] = {"dtype": top.dtype, "photometric": "rgb" if top.samples == 3 else "minisblack"}
     options |= {"planarconfig": "contig"} if samples else {}
     if tiled:
@@ -167,23 +163,12 @@ def _write_zarr(path: Path, levels: list[Canvas], pyramid: Iterator[Iterator[Pix
     top = levels[0]
     names = top.channel_names or ("red", "green", "blue") * (top.samples == 3 and top.channels == 1)
     channels = top.channels * top.samples
-    arrays = ome_zarr.create(
-        path,
-        [level.grid for level in levels],
-        channels,
-        top.dtype,
-        names if len(names) == channels else (),
-        top.times,
-    )
+    grids, names = [level.grid for level in levels], names if len(names) == channels else ()
+    arrays = ome_zarr.create(path, grids, channels, top.dtype, names, top.times)
+    has_axis = [n > 1 for n in (top.times, channels, top.extent[2])]
     for level, blocks, array in zip(levels, pyramid, arrays, strict=True):
         for (plane, (x, y), _), block in zip(level.blocks(), blocks, strict=True):
             time, channel, depth = map(int, np.unravel_index(plane, level.extent))
             for sample in range(top.samples):
-                index = zip(
-                    (time, channel * top.samples + sample, depth),
-                    (top.times, channels, top.extent[2]),
-                    strict=True,
-                )
-                array[(*(k for k, n in index if n > 1), slice(y, y + BLOCK), slice(x, x + BLOCK))] = block[
-                    ..., sample
-                ]
+                index = compress((time, channel * top.samples + sample, depth), has_axis)
+                array[(*index, slice(y, y + BLOCK), slice(x, x + BLOCK))] = block[..., sample]

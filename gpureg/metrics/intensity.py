@@ -7,7 +7,7 @@ import numpy as np
 
 from gpureg.arrays import DeviceArray
 from gpureg.imaging.field import Field
-from gpureg.metrics.protocol import Population, Scores
+from gpureg.metrics.protocol import Population, Scores, scatter_of
 
 _FLAT = 1e-6  # of the mean square: a variance below this is float32 rounding
 
@@ -21,8 +21,7 @@ class Correlation:
 
     def score(self, population: Population) -> Scores:
         sums = population.moments()
-        samples, totals = sums[:, 0, 0], sums[:, 0, 1:]
-        scatter = sums[:, 1:, 1:] - totals[:, :, None] * totals[:, None] / samples[:, None, None]
+        samples, scatter = sums[:, 0, 0], scatter_of(sums)
         spreads = np.diagonal(scatter, axis1=1, axis2=2)
         varied = (spreads > _FLAT * np.diagonal(sums, axis1=1, axis2=2)[:, 1:]).all(axis=1)
         return Scores(np.where(varied, scatter[:, 0, 1] / np.sqrt(spreads.prod(axis=1)), 0), samples)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
+
 from gpureg.arrays import DeviceArray, Floats, Integers
 from gpureg.backends.protocol import Backend, Binning, HistogramSums, Pairs, Window
 from gpureg.geometry.matrices import jacobian
@@ -56,6 +58,12 @@ class Population:
     def moments(self) -> Floats:
         """The summed outer products of (1, fixed channels, moving channels)."""
         return self.backend.moments(self.pairs, self.pixel_matrices, self.which)
+
+
+def scatter_of(moments: Floats) -> Floats:
+    """The summed outer products of the channels' deviations from their means."""
+    samples, totals = np.maximum(moments[:, :1, :1], 1), moments[:, 0, 1:]
+    return np.asarray(moments[:, 1:, 1:] - totals[:, :, None] * totals[:, None] / samples)
 
 
 @runtime_checkable

@@ -8,7 +8,7 @@ from gpureg.arrays import DeviceArray
 from gpureg.errors import InputError
 from gpureg.imaging.field import Field
 from gpureg.memory import require_memory
-from gpureg.metrics.protocol import Population, Scores
+from gpureg.metrics.protocol import Population, Scores, scatter_of
 from gpureg.settings import require_integer
 
 _MOST_CHANNELS = 125
@@ -43,10 +43,7 @@ class RegionalMutualInformation:
 
     def score(self, population: Population) -> Scores:
         sums = population.moments()
-        samples, totals, size = sums[:, 0, 0], sums[:, 0, 1:], sums.shape[-1] // 2
-        scatter = (
-            sums[:, 1:, 1:] - totals[:, :, None] * totals[:, None] / np.maximum(samples, 1)[:, None, None]
-        )
+        samples, scatter, size = sums[:, 0, 0], scatter_of(sums), sums.shape[-1] // 2
         variances = np.einsum("pii->pi", scatter).reshape(-1, 2, size).mean(axis=2).repeat(size, axis=1)
         scatter += (RIDGE * variances + 1e-20)[:, None] * np.eye(2 * size)
         fixed, moving, joint = (

@@ -41,16 +41,14 @@ class AlopexHarmony(Evolution):
 
     def rates(self, progress: float) -> tuple[float, float]:
         """h and par."""
-        return self.h_min + progress * (self.h_max - self.h_min), self.par_min + progress * (
-            self.par_max - self.par_min
-        )
+        h = self.h_min + progress * (self.h_max - self.h_min)
+        return h, self.par_min + progress * (self.par_max - self.par_min)
 
     def step(self, ahead: Pool, behind: Pool, third: Floats) -> Floats:
         """From `ahead`, on along the line from `behind` if it scores better, and back if worse."""
         ratio = (ahead.scores - behind.scores) / (np.abs(behind.scores - third) + 1e-200)
-        return ahead.members + self.c * (ahead.members - behind.members) * np.clip(
-            ratio, -_RATIO_LIMIT, _RATIO_LIMIT
-        )
+        ratio = np.minimum(np.maximum(ratio, -_RATIO_LIMIT), _RATIO_LIMIT)
+        return np.asarray(ahead.members + self.c * (ahead.members - behind.members) * ratio)
 
     def noise(self, problem: Problem, count: int, progress: float) -> Floats:
         """Cauchy in the first half of the run and Gaussian in the second."""

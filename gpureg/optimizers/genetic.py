@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpureg.arrays import Floats, Integers
+from gpureg.arrays import Flags, Floats, Integers
 from gpureg.errors import choose
 from gpureg.optimizers.evolution import WORST, Evolution, Pool
 from gpureg.optimizers.protocol import Problem
@@ -95,22 +95,23 @@ class GeneticAlgorithm(Evolution):
         if self.crossover == "blend":
             shares = random.uniform(2, couples, size).swapaxes(0, 1) * (1 + 2 * self.blend) - self.blend
         else:
-            if self.crossover == "uniform":
-                swapped = random.uniform(couples, size) < 0.5
-            elif self.crossover == "even-odd":
-                swapped = np.arange(size) % 2 == np.ones(first.shape)
-            else:
-                gaps = random.uniform(couples, size - 1).argsort(axis=2) < (
-                    self.points if self.crossover == "k-point" else 1
-                )
-                swapped = np.concatenate(
-                    [np.zeros((len(gaps), couples, 1), bool), gaps.cumsum(axis=2) % 2 == 1], axis=2
-                )
+            swapped = self._swapped(problem, couples)
             shares = np.array([swapped, ~swapped], float)
         shares = np.where(
             random.uniform(couples, 1) < self.crossover_rate, shares, np.arange(2.0)[:, None, None, None]
         )
         return np.concatenate(first * (1 - shares) + second * shares, axis=1)
+
+    def _swapped(self, problem: Problem, couples: int) -> Flags:
+        """Which genes each couple exchanges."""
+        random, size = problem.random, problem.size
+        if self.crossover == "uniform":
+            return random.uniform(couples, size) < 0.5
+        if self.crossover == "even-odd":
+            return np.broadcast_to(np.arange(size) % 2 == 1, (problem.runs, couples, size))
+        cuts = self.points if self.crossover == "k-point" else 1
+        gaps = random.uniform(couples, size - 1).argsort(axis=2) < cuts
+        return np.pad(gaps.cumsum(axis=2) % 2 == 1, ((0, 0), (0, 0), (1, 0)))
 
     def mutate(self, children: Floats, problem: Problem, progress: float) -> Floats:
         """The children with some genes changed."""
@@ -133,7 +134,6 @@ class GeneticAlgorithm(Evolution):
             )
             mutating = mutating[..., :1]
         else:
-            changed = children + (random.cauchy if kind == "cauchy" else random.normal)(count, size) * (
-                self.sigma * problem.reach
-            )
+            draw = random.cauchy if kind == "cauchy" else random.normal
+            changed = children + draw(count, size) * (self.sigma * problem.reach)
         return np.where(mutating, changed, children)

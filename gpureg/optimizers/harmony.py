@@ -15,10 +15,8 @@ def replace_worst(memory: Pool, harmony: Pool) -> Pool:
     """Each run's one new harmony takes the place of its worst, if it is better."""
     worst = memory.scores.argmin(axis=1)
     runs = np.flatnonzero(harmony.scores[:, 0] > memory.scores[np.arange(len(worst)), worst])
-    memory.members[runs, worst[runs]], memory.scores[runs, worst[runs]] = (
-        harmony.members[runs, 0],
-        harmony.scores[runs, 0],
-    )
+    memory.members[runs, worst[runs]] = harmony.members[runs, 0]
+    memory.scores[runs, worst[runs]] = harmony.scores[runs, 0]
     return memory
 
 

@@ -40,6 +40,5 @@ class OnePlusOne(SinglePoint):
             gains = (scores[:, 0] > (scores[:, 1] if problem.noisy else score))[:, None, None]
             parent, score = np.where(gains, child, parent), np.maximum(score, scores[:, 0])
             change = np.where(gains, self.growth, self.growth**-0.25) - 1
-            cloud = cloud + change * direction.swapaxes(1, 2) * step / (direction**2).sum(
-                axis=2, keepdims=True
-            )
+            squared = (direction**2).sum(axis=2, keepdims=True)
+            cloud = cloud + change * direction.swapaxes(1, 2) * step / squared

@@ -114,9 +114,8 @@ def _correlate(
         landing = shifts(np.moveaxis(np.indices(size), 0, -1)).reshape(-1, ndim) @ frames.swapaxes(1, 2)
         landing += moving.field.grid.centre - project(scene.start, fixed.field.grid.centre[None])
         slack = np.linalg.norm(scene.anchor - scene.centre) + fixed.pixel
-        weights *= backend.upload(np.linalg.norm(landing, axis=-1) <= scene.limits.shift + 2 * slack).reshape(
-            -1, *size
-        )
+        allowed = np.linalg.norm(landing, axis=-1) <= scene.limits.shift + 2 * slack
+        weights *= backend.upload(allowed.reshape(-1, *size))
     correlator = Correlator(backend, moving.features(frames, target), size)
 
     def best_shifts(start: int) -> Rivals:

@@ -81,12 +81,7 @@ class Scene:
 
     def moved(self, matrices: Floats, parameters: Floats) -> Floats:
         """Each of (runs,) matrices after each of its (runs, population) motions about the centre."""
-        return matrices[:, None] @ self.model.matrices(parameters, self.centre, self.radius)
-
-    @cached_property
-    def radius(self) -> float:
-        """The root mean square distance of the fixed image's pixels from its centre."""
-        return float(np.linalg.norm(self.fixed.grid.size * self.fixed.grid.spacing) / np.sqrt(12))
+        return matrices[:, None] @ self.model.matrices(parameters, self.centre, self.fixed.grid.radius)
 
     def landmarks(self, matrices: Floats) -> Floats:
         """A vector for each matrix, such that their distances are root mean square displacements."""

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from gpureg.arrays import Pixels
-from gpureg.geometry.matrices import homogeneous, project
+from gpureg.geometry.image import Image
+from gpureg.geometry.matrices import from_blocks, project
 from gpureg.report.page import write_page
 from gpureg.report.previews import grey
 from gpureg.stitching.blending import Blending
@@ -14,7 +15,7 @@ from gpureg.stitching.placed import PlacedScan
 from gpureg.stitching.placement import corners
 from gpureg.stitching.seams import SURE
 from gpureg.stitching.shading import estimate_shading
-from gpureg.stitching.tiles import HeldPlane, Tile
+from gpureg.stitching.sources.plain import held_tile
 
 _PREVIEW = 1600  # pixels along the longer side, at most
 _WORST = 20  # seams that are listed
@@ -57,29 +58,15 @@ def preview(placed: PlacedScan) -> Pixels:
     height, width = placed.canvas.grid.shape[-2:]
     factor = placed.thumbnails.overview_factor
     step = max(factor, max(height, width) / _PREVIEW)
-    from_overview = homogeneous(factor * np.eye(2), np.full(2, (factor - 1) / 2))
-    to_preview = homogeneous(np.eye(2) / step, np.full(2, 0.5 / step - 0.5))
+    to_preview = np.linalg.inv(from_blocks(np.full(2, float(step))))
     # Overviews lack the last few pixels of a tile, which its neighbour's overlap covers.
-    pieces = [
-        Piece(
-            Tile(
-                "",
-                (HeldPlane(picture[..., None]),),
-                (1, 1, 1),
-                (len(picture), picture.shape[1], 1),
-                picture.dtype,
-            ),
-            0,
-            to_preview @ pose @ from_overview,
-            None,
-        )
-        for picture, pose in zip(placed.thumbnails.overviews, placed.placement.poses, strict=True)
-    ]
+    poses = to_preview @ placed.placement.poses @ from_blocks(np.full(2, float(factor)))
+    tiles = (held_tile(Image.from_array(picture)) for picture in placed.thumbnails.overviews)
+    pieces = [Piece(tile, 0, pose, None) for tile, pose in zip(tiles, poses, strict=True)]
     backend, shape = placed.matcher.backend, (max(round(height / step), 1), max(round(width / step), 1), 1)
     with backend.active():
-        fused = Fuser(backend, placed.scan.cache, np.dtype(np.float32), feather=True).fuse(
-            Block((0, 0), shape, pieces)
-        )[..., 0]
+        fuser = Fuser(backend, placed.scan.cache, np.dtype(np.float32), feather=True)
+        fused = fuser.fuse(Block((0, 0), shape, pieces))[..., 0]
     low, high = np.percentile(fused[fused > 0], [0.5, 99.7]) if fused.any() else (0, 1)
     return grey(np.sqrt(((fused - low) / (high - low + 1e-12)).clip(0, 1)) * 0.9 + 0.1 * (fused > 0))
 

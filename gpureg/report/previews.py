@@ -39,23 +39,12 @@ def previews(result: Registration) -> Previews:
     def pictures(grey: Grey, matrices: list[Floats]) -> list[Pixels]:
         scale = abs(np.linalg.det(matrices[-1][:-1, :-1])) ** (1 / ndim)
         level = Pyramid(survey(grey, crop=False), backend).level(pixel * scale)
-        outside = np.full(1, np.nan, np.float32)
-        parts = [
-            backend.warp(
-                level.values[0][..., None],
-                level.grid.to_pixels @ np.array(matrices) @ plane.to_world,
-                plane.shape,
-                1,
-                outside,
-                np.nan,
-            )
-            for plane in planes
-        ]
-        return list(
-            _side_by_side(
-                [backend.download(part).reshape(len(matrices), *part.shape[-3:-1]) for part in parts]
-            )
-        )
+        values, outside = level.values[0][..., None], np.full(1, np.nan, np.float32)
+        to_level, parts = level.grid.to_pixels @ np.array(matrices), []
+        for plane in planes:
+            part = backend.warp(values, to_level @ plane.to_world, plane.shape, 1, outside, np.nan)
+            parts.append(backend.download(part).reshape(len(matrices), *plane.shape[-2:]))
+        return list(_side_by_side(parts))
 
     with backend.active():
         (fixed,) = pictures(Grey.of(world.fixed, channel=result.channel), [np.eye(ndim + 1)])

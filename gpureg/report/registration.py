@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpureg import __version__
 from gpureg.geometry.matrices import is_affine, jacobian
-from gpureg.geometry.rotations import rotation_angle
+from gpureg.geometry.rotations import plane_angle, rotation_angle
 from gpureg.io.formats.picture import encode_png
 from gpureg.io.images import WRITERS, PathLike, fitting_suffix, write_draft
 from gpureg.io.itk_transforms import format_itk_transform
@@ -71,20 +71,17 @@ def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None]
 
 def record(result: Registration) -> dict[str, Any]:
     """The content of `transform.json`."""
-    verdict = {
+    return transform_record(result.transform) | {
+        "model": result.model,
         "reliable": result.reliable,
         "reason": result.reason,
         "margin": result.margin,
         "notes": result.notes,
+        "fixed_name": result.fixed.name,
+        "moving_name": result.moving.name,
+        "backend": result.backend,
+        "gpureg": __version__,
     }
-    origin = {"fixed_name": result.fixed.name, "moving_name": result.moving.name, "backend": result.backend}
-    return (
-        transform_record(result.transform)
-        | {"model": result.model}
-        | verdict
-        | origin
-        | {"gpureg": __version__}
-    )
 
 
 def describe_motion(result: Registration) -> str:
@@ -95,10 +92,8 @@ def describe_motion(result: Registration) -> str:
     shift = ", ".join(f"{step:.5g}" for step in (transform(centre) - centre).round(7) + 0.0)
     words = f"the centre shifts by ({shift}) {transform.unit}"
     if result.model != "translation":
-        signed = np.arctan2(linear[1, 0] - linear[0, 1], np.trace(linear))
-        words += (
-            f", turning {np.degrees(signed if transform.ndim == 2 else rotation_angle(linear)):.2f} degrees"
-        )
+        angle = plane_angle(linear) if transform.ndim == 2 else rotation_angle(linear)
+        words += f", turning {np.degrees(angle):.2f} degrees"
     if result.model not in ("translation", "rigid"):
         words += f" and scaling by {abs(np.linalg.det(linear)) ** (1 / transform.ndim):.4f}"
     return words

@@ -76,34 +76,13 @@ def _heat_maps(summaries: list[Summary]) -> list[dict[str, Any]]:
     values = {key: list(dict.fromkeys(point[key] for point in points)) for key in points[0]}
     maps = []
     for down, across in combinations([key for key, taken in values.items() if len(taken) > 1], 2):
-        errors = [
-            [
-                np.concatenate(
-                    [
-                        s.errors
-                        for s, p in zip(summaries, points, strict=True)
-                        if (p[down], p[across]) == (y, x)
-                    ]
-                )
-                for x in values[across]
-            ]
-            for y in values[down]
-        ]
-        medians = np.median(errors, axis=2)
+        runs: dict[tuple[str, str], list[float]] = {}
+        for summary, point in zip(summaries, points, strict=True):
+            runs.setdefault((point[down], point[across]), []).extend(summary.errors)
+        errors = np.array([[runs[y, x] for x in values[across]] for y in values[down]])
+        medians, rates = np.median(errors, axis=2), (errors <= summaries[0].threshold).mean(axis=2)
         logs = np.log(medians + 1e-9)
-        cells = np.dstack(
-            [
-                medians,
-                (np.array(errors) <= summaries[0].threshold).mean(axis=2),
-                (logs - logs.min()) / (np.ptp(logs) or 1),
-            ]
-        )
-        maps.append(
-            {
-                "down": down,
-                "across": across,
-                "columns": values[across],
-                "rows": list(zip(values[down], cells.tolist(), strict=True)),
-            }
-        )
+        cells = np.dstack([medians, rates, (logs - logs.min()) / (np.ptp(logs) or 1)])
+        rows = list(zip(values[down], cells.tolist(), strict=True))
+        maps.append({"down": down, "across": across, "columns": values[across], "rows": rows})
     return maps

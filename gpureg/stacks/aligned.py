@@ -19,7 +19,7 @@ from gpureg.imaging.resampling import INTERPOLATIONS, resample
 from gpureg.io.images import ImageLike, PathLike
 from gpureg.io.pyramids import Canvas, write_planes
 from gpureg.io.staging import check_free, staged_folder
-from gpureg.io.tables import write_table
+from gpureg.io.tables import write_records
 from gpureg.memory import require_memory
 from gpureg.parallel import in_order
 from gpureg.progress import Progress, reporting
@@ -88,28 +88,12 @@ class AlignedStack:
                     yield plane
 
             write_planes(drafts / image.name, canvas, planes())
-            header = [
-                "frame",
-                "name",
-                "reliable",
-                *(f"m{i}{j}" for i, j in np.ndindex(3, 3)),
-                "reason",
-                "format",
-            ]
-            rows = enumerate(
-                zip(
-                    self.frames,
-                    self.reliable.tolist(),
-                    self.matrices.reshape(-1, 9).tolist(),
-                    self.reasons,
-                    strict=True,
-                )
-            )
-            write_table(
-                drafts / table.name,
-                header,
-                ([k, frame.name, ok, *matrix, why, FORMAT] for k, (frame, ok, matrix, why) in rows),
-            )
+            write_records(drafts / table.name, [self._record(index) for index in range(len(self.frames))])
+
+    def _record(self, index: int) -> dict[str, object]:
+        entries = {f"m{i}{j}": float(value) for (i, j), value in np.ndenumerate(self.matrices[index])}
+        frame = {"frame": index, "name": self.frames[index].name, "reliable": bool(self.reliable[index])}
+        return {**frame, **entries, "reason": self.reasons[index], "format": FORMAT}
 
     def _canvas(self) -> Canvas:
         return self.frames[0].canvas(self.frames[0].shape[:2], times=len(self.frames))
@@ -195,16 +179,11 @@ def _mean(tracker: Tracker, frames: list[Tile], first: Pixels) -> Pixels:
     sampled = frames[:: -(-len(frames) // _MEAN_FRAMES)]
     total = first.astype(np.float32)
     count = np.ones(first.shape, np.float32)
-    for frame, (matrix, reliable, _) in zip(
-        sampled, Aligner(tracker, sampled).to_reference(first), strict=True
-    ):
+    matcher, alignments = tracker.matcher, Aligner(tracker, sampled).to_reference(first)
+    for frame, (matrix, reliable, _) in zip(sampled, alignments, strict=True):
         if reliable:
             warped = _warp(
-                tracker.matcher.pixels(frame).astype(np.float32),
-                matrix,
-                "linear",
-                np.nan,
-                tracker.matcher.backend,
+                matcher.pixels(frame).astype(np.float32), matrix, "linear", np.nan, matcher.backend
             )
             total, count = total + np.nan_to_num(warped), count + ~np.isnan(warped)
     return total / count

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpureg.arrays import Floats, Pixels
 from gpureg.errors import GpuregError, InputError
+from gpureg.geometry.matrices import unit_corners
 from gpureg.geometry.transform import Transform
 from gpureg.registration.pairwise import register
 from gpureg.stacks.tracking import Track, Tracker
@@ -15,6 +16,8 @@ from gpureg.stitching.tiles import Tile
 
 _SURE = 10.0  # evidence; a frame of something else reaches about 7
 _DROP = 0.8  # of the recent frames' correlation: below this, tracking may have stopped short
+_AMPLE = 0.9  # a correlation; frames that happen to match better do not raise that bar
+_AGREEING = 0.005  # of a frame's height, plus a pixel: the track and the global search are one answer
 _RECENT = 9
 _BATCH_PIXELS = 2**22
 
@@ -48,11 +51,10 @@ class Aligner:
             usable = [picture for picture in batch if not isinstance(picture, str)]
             tracks = iter(self._tracker.track([reference], usable, last) if usable else [])
             for picture in batch:
-                found = (
-                    Alignment(last, False, picture)
-                    if isinstance(picture, str)
-                    else self._settle(reference, picture, next(tracks), last)
-                )
+                if isinstance(picture, str):
+                    found = Alignment(last, False, picture)
+                else:
+                    found = self._settle(reference, picture, next(tracks), last)
                 last = found.matrix
                 yield found
 
@@ -69,12 +71,9 @@ class Aligner:
                     continue
                 track, step = next(tracks), Alignment(identity, False)
                 if anchor is not before:
-                    step = self._settle(
-                        anchor, picture, self._tracker.track([anchor], [picture], identity)[0], identity
-                    )
-                if (
-                    not step.reliable
-                ):  # after a failure this goes on from the failed frame: the scene has changed
+                    (from_anchor,) = self._tracker.track([anchor], [picture], identity)
+                    step = self._settle(anchor, picture, from_anchor, identity)
+                if not step.reliable:  # after a failure, go on from the failed frame: the scene has changed
                     step = self._settle(before, picture, track, identity)
                 total, anchor, before = step.matrix @ total, picture if step.reliable else anchor, picture
                 yield step._replace(matrix=total)
@@ -91,42 +90,30 @@ class Aligner:
             picture = self._tracker.matcher.pixels(frame)
         except GpuregError as error:
             return str(error)
-        return (
-            picture
-            if np.fmin.reduce(picture, None) < np.fmax.reduce(picture, None)
-            else "the frame is constant"
-        )
+        varies = np.fmin.reduce(picture, None) < np.fmax.reduce(picture, None)
+        return picture if varies else "the frame is constant"
 
     def _settle(self, reference: Pixels, picture: Pixels, track: Track, fallback: Floats) -> Alignment:
         if track.correlation > 0.99 and np.array_equal(picture, reference):
             return Alignment(np.eye(3), True)
-        if track.evidence > _SURE and track.correlation > _DROP * np.median(self._recent or [0.9]):
-            self._recent.append(min(track.correlation, 0.9))
-            return Alignment(track.matrix, True)
-        matcher = self._tracker.matcher
-        try:
-            result = register(
-                reference @ matcher.weights,
-                picture @ matcher.weights,
-                self._tracker.model.name,
-                backend=matcher.backend,
-            )
-        except GpuregError as error:
-            return Alignment(fallback, False, str(error))
-        agrees = (
-            track.evidence > _SURE
-            and _apart(result.transform, track.matrix, picture) < 0.005 * len(picture) + 1
-        )
-        if agrees:
-            self._recent.append(min(track.correlation, 0.9))
-            return Alignment(track.matrix, True)
-        return (
-            Alignment(result.pixel_matrix, True)
-            if result.reliable
-            else Alignment(fallback, False, result.reason)
-        )
+        sure = track.evidence > _SURE
+        if not (sure and track.correlation > _DROP * np.median(self._recent or [_AMPLE])):
+            matcher, model = self._tracker.matcher, self._tracker.model.name
+            try:
+                greys = reference @ matcher.weights, picture @ matcher.weights
+                result = register(*greys, model, backend=matcher.backend)
+            except GpuregError as error:
+                return Alignment(fallback, False, str(error))
+            if not (sure and _apart(result.transform, track.matrix, picture) < _AGREEING * len(picture) + 1):
+                return (
+                    Alignment(result.pixel_matrix, True)
+                    if result.reliable
+                    else Alignment(fallback, False, result.reason)
+                )
+        self._recent.append(min(track.correlation, _AMPLE))
+        return Alignment(track.matrix, True)
 
 
 def _apart(found: Transform, matrix: Floats, picture: Pixels) -> float:
-    corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * picture.shape[1::-1]
+    corners = unit_corners(2) * picture.shape[1::-1]
     return float(np.linalg.norm(found(corners) - Transform(matrix)(corners), axis=1).mean())

@@ -8,15 +8,15 @@ import numpy as np
 from scipy.fft import next_fast_len
 
 from gpureg.arrays import Floats, Pixels
-from gpureg.geometry.matrices import homogeneous, translation
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.matrices import carrying, translation
 from gpureg.geometry.models import Model
 from gpureg.imaging.correlation import highest_peaks
 from gpureg.imaging.field import Field, ladder
-from gpureg.metrics.comparison import Comparison
-from gpureg.metrics.intensity import Correlation
+from gpureg.imaging.resampling import warp_layers
 from gpureg.metrics.sampling import LatticeSampling
 from gpureg.optimizers.newton import newton
-from gpureg.stitching.matching import Matcher
+from gpureg.stitching.matching import Matcher, correlation
 
 _COARSEST = 96  # pixels a side
 _JUMP = 2.5  # at most, between levels
@@ -45,25 +45,21 @@ class Tracker:
         """Each frame against its own reference, or all against one; `near` is a matrix close to theirs."""
         shape, count = frames[0].shape[:2], len(frames)
         coarsest = max(min(round(np.sqrt(shape[0] * shape[1]) / _COARSEST), min(shape) // 16), 1)
-        centre = (np.array(shape[::-1]) - 1) / 2
-        radius = float(np.hypot(*shape) / np.sqrt(12))
-        which = np.arange(count)
+        whole, which = Grid.of_pixels(shape), np.arange(count)
         for factor in map(round, ladder(coarsest, 1, _JUMP)):
             fixed, moving = self._bands(references, factor, count), self._bands(frames, factor, count)
             if factor == coarsest:
                 matrices = self._shifts(fixed, moving, near)
-            step = factor * max(np.sqrt(fixed.grid.size.prod() / _SAMPLES[factor == 1]), 0.9)
-            fixed, moving = (band.holding(band.values[:, None]) for band in (fixed, moving))
-            comparison = Comparison(Correlation(), fixed, moving, LatticeSampling(step))
-            objective = comparison.objective(self.model.motions(matrices, centre, radius), which)
+            step = max(np.sqrt(fixed.grid.size.prod() / _SAMPLES[factor == 1]), 0.9)
+            comparison = correlation(fixed, moving, LatticeSampling(factor * step))
+            objective = comparison.objective(self.model.motions(matrices, whole.centre, whole.radius), which)
             summit = newton(objective, count, self.model.size(2), _CLOUD * factor, _SETTLED)
-            matrices = matrices @ self.model.matrices(summit.parameters, centre, radius)
+            matrices = matrices @ self.model.matrices(summit.parameters, whole.centre, whole.radius)
             if factor == coarsest:
                 correlations, samples = comparison.score(matrices, which)
                 correlations = correlations.clip(0, 0.999) * (np.linalg.eigvalsh(summit.curvature)[:, 0] > 0)
-                evidence = np.arctanh(correlations) * np.sqrt(
-                    samples * (step / factor) ** 2 / (4 * np.pi * _BAND[0] ** 2)
-                )
+                independent = samples * step**2 / (4 * np.pi * _BAND[0] ** 2)
+                evidence = np.arctanh(correlations) * np.sqrt(independent)
         return list(map(Track, matrices, correlations.tolist(), evidence.tolist()))
 
     def _bands(self, pictures: Sequence[Pixels], factor: int, count: int) -> Field:
@@ -78,20 +74,13 @@ class Tracker:
         return replace(field, values=repeated, offsets=np.zeros((count, 2)))
 
     def _shifts(self, fixed: Field, moving: Field, near: Floats) -> Floats:
-        backend, xp, grid = fixed.backend, fixed.backend.xp, fixed.grid
+        backend, grid = fixed.backend, fixed.grid
         # Only the turn and the scale are taken from `near`, so that any shift can be found.
-        upright = homogeneous(near[:2, :2], grid.centre - near[:2, :2] @ grid.centre)
-        layers = xp.ascontiguousarray(xp.moveaxis(moving.filled(), 0, -1))
-        outside = np.zeros(len(moving.values), np.float32)
-        turned = backend.warp(
-            layers, (grid.to_pixels @ upright @ grid.to_world)[None], grid.shape, 1, outside, np.nan
-        )[0]
+        upright = carrying(near[:2, :2], grid.centre, grid.centre)
+        turned = warp_layers(backend, moving.filled(), grid.to_pixels @ upright @ grid.to_world)
         size = tuple(next_fast_len(n * 3 // 2, real=True) for n in grid.shape)
-        ours, theirs = (
-            backend.fft.rfftn(values, size, (1, 2)) for values in (fixed.filled(), xp.moveaxis(turned, -1, 0))
-        )
-        peaks = highest_peaks(
-            backend, backend.fft.irfftn(theirs * ours.conj(), size, (1, 2)), 2, 1
-        ).positions[:, 0]
+        ours, theirs = (backend.fft.rfftn(values, size, (1, 2)) for values in (fixed.filled(), turned))
+        surfaces = backend.fft.irfftn(theirs * ours.conj(), size, (1, 2))
+        peaks = highest_peaks(backend, surfaces, 2, 1).positions[:, 0]
         lags = (peaks + np.array(size) // 2) % size - np.array(size) // 2
         return upright @ translation(lags[:, ::-1] * grid.spacing)

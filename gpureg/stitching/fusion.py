@@ -9,7 +9,7 @@ import numpy as np
 from gpureg.arrays import DeviceArray, Floats, Pixels
 from gpureg.backends.protocol import Backend
 from gpureg.backends.reference import representable
-from gpureg.geometry.matrices import project, translation
+from gpureg.geometry.matrices import project, translation, unit_corners
 from gpureg.stitching.tiles import Tile, TileCache
 
 _WHOLE = 0.05  # pixels; a tile this close to the mosaic's grid is copied, not blurred by resampling
@@ -68,13 +68,13 @@ class Fuser:
     def _warp(self, piece: Piece, block: Block) -> tuple[tuple[slice, ...], DeviceArray, DeviceArray] | None:
         """Where in the block the piece falls, its values there, and each one's depth in the tile."""
         backend, size, pose = self.backend, np.array(piece.tile.shape[1::-1]), snapped(piece.pose)
-        edges = project(pose, np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * size - 0.5) - block.corner
+        edges = project(pose, unit_corners(2) * size - 0.5) - block.corner
         low = np.maximum(np.ceil(edges.min(axis=0)), 0).astype(int)
         high = np.minimum(np.ceil(edges.max(axis=0)), block.shape[1::-1]).astype(int)
         if (high <= low).any():
             return None
         to_tile = np.linalg.inv(pose) @ translation(low + np.array(block.corner, float))
-        reached = project(to_tile, np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * (high - low - 1.0))
+        reached = project(to_tile, unit_corners(2) * (high - low - 1.0))
         start = np.clip(np.floor(reached.min(axis=0)), 0, size - 1).astype(int)
         stop = np.clip(np.ceil(reached.max(axis=0)) + 1, 1, size).astype(int)
         crop, shape = _box(start, stop), tuple((high - low)[::-1].tolist())
@@ -101,21 +101,16 @@ def snapped(pose: Floats) -> Floats:
 def _depth(backend: Backend, to_tile: Floats, shape: Sequence[int], size: Pixels) -> DeviceArray:
     """The product of the distances to the tile's edges. Unless the tile is turned, each is one line."""
     xp = backend.xp
-    lines = [
-        xp.arange(shape[1], dtype=np.float32)[None, :, None],
-        xp.arange(shape[0], dtype=np.float32)[:, None, None],
-    ]
-    across, down = (
-        xp.maximum(
-            float(n / 2 + 1e-3)
-            - xp.abs(
-                sum(float(w) * line for w, line in zip(row, lines, strict=False) if w)
-                + float(row[2] - (n - 1) / 2)
-            ),
-            0,
+    x = xp.arange(shape[1], dtype=np.float32)[None, :, None]
+    y = xp.arange(shape[0], dtype=np.float32)[:, None, None]
+
+    def inside(row: list[float], length: int) -> DeviceArray:
+        from_middle = sum(w * line for w, line in ((row[0], x), (row[1], y)) if w) + (
+            row[2] - (length - 1) / 2
         )
-        for row, n in zip(to_tile, size, strict=False)
-    )
+        return xp.maximum(length / 2 + 1e-3 - xp.abs(from_middle), 0)
+
+    across, down = map(inside, to_tile.tolist(), size.tolist())
     return across * down
 
 

@@ -57,19 +57,17 @@ class SeamFinder:
 
     def tiles_turn(self) -> bool:
         """Whether the tiles match much better when they may turn. Loops that close rule that out."""
-        seams = self.groups.seams
-        places, labels = (self.groups.poses[:, :2, 2], self.groups.labels)
-        if (
-            self._proposer.turns
-            or not seams
-            or len(seams) - (len(labels) - len(set(labels))) > len(seams) / 5
-        ):
+        seams, labels = self.groups.seams, self.groups.labels
+        loops = len(seams) - (len(labels) - len(set(labels)))
+        if self._proposer.turns or not seams or loops > len(seams) / 5:
             return False
-        pairs = [seam[:2] for seam in seams[:: -(-len(seams) // _TURN_PROBES)]]
-        held, free = (replace(self._proposer, turns=turns).near(pairs, places) for turns in (False, True))
-        return bool(
-            np.mean([b.height / max(a.height, 1) for a, b in zip(held, free, strict=True)]) > _TURN_GAIN
+        pairs, places = (
+            [seam[:2] for seam in seams[:: -(-len(seams) // _TURN_PROBES)]],
+            self.groups.poses[:, :2, 2],
         )
+        held, free = (replace(self._proposer, turns=turns).near(pairs, places) for turns in (False, True))
+        gains = [b.height / max(a.height, 1) for a, b in zip(held, free, strict=True)]
+        return bool(np.mean(gains) > _TURN_GAIN)
 
     def _follow_stage(self, stage: Floats) -> None:
         count, sizes = len(stage), self.scan.sizes
@@ -124,21 +122,12 @@ class SeamFinder:
         self._anywhere(self.groups.apart(list(pairwise(range(count)))))
         for end in (0.5, 0.25, 0.75):
             lines = [line for line in self._members() if len(line) > 1]
-            self._anywhere(
-                [
-                    (min(i, j), max(i, j))
-                    for a, b in pairwise(lines)
-                    for i in [a[int(end * len(a))]]
-                    for j in b
-                ]
-            )
+            self._anywhere([pair for a, b in pairwise(lines) for pair in _between([a[int(end * len(a))]], b)])
         for least in (_PROMISING, _POSSIBLE):
             self._close_loops()
             members = self._members()
             if (count**2 - sum(len(group) ** 2 for group in members)) / 2 <= _MOST_PAIRS:
-                self._anywhere(
-                    [(min(i, j), max(i, j)) for a, b in combinations(members, 2) for i in a for j in b], least
-                )
+                self._anywhere([pair for a, b in combinations(members, 2) for pair in _between(a, b)], least)
 
     def _members(self) -> list[list[int]]:
         members: dict[int, list[int]] = {}
@@ -169,6 +158,10 @@ class SeamFinder:
             self._progress("Measuring seams", 0.35 + 0.6 * min(self._measured / (2 * len(tiles)), 1))
         if accepted:
             self.groups = join(list(self._seams.values()), self.scan.sizes)
+
+
+def _between(some: list[int], others: list[int]) -> list[Pair]:
+    return [(min(i, j), max(i, j)) for i in some for j in others]
 
 
 def _chunks(jobs: list[Any]) -> Iterator[list[Any]]:

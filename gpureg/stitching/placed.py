@@ -7,6 +7,7 @@ import numpy as np
 
 from gpureg.arrays import Floats, Integers
 from gpureg.errors import TooLargeError
+from gpureg.geometry.rotations import plane_angle
 from gpureg.io.pyramids import Canvas
 from gpureg.stitching.matching import Matcher
 from gpureg.stitching.placement import Placement, corners
@@ -33,7 +34,7 @@ class PlacedScan:
     @property
     def angles(self) -> Floats:
         """How far each tile is turned about its first pixel, in degrees from x towards y."""
-        return np.degrees(np.arctan2(self.placement.poses[:, 1, 0], self.placement.poses[:, 0, 0]))
+        return np.degrees(plane_angle(self.placement.poses))
 
     @property
     def names(self) -> list[str]:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from gpureg.arrays import Flags, Floats
+from gpureg.arrays import Flags, Floats, Integers
 from gpureg.geometry.matrices import homogeneous
-from gpureg.geometry.rotations import rotation
+from gpureg.geometry.rotations import plane_angle, rotation
 from gpureg.stitching.graph import Groups
 from gpureg.stitching.scan import Scan
 from gpureg.stitching.seams import Seam
@@ -16,7 +16,7 @@ from gpureg.stitching.stage import describe_stage, grid_in_file_order, group_mea
 
 _ROUNDS = 5
 _HUBER = 3.0  # deviations
-_LEAST_FLOOR = 0.003  # pixels
+_FIRST_FLOOR, _LEAST_FLOOR = 0.1, 0.003  # pixels of error that no seam's own covariance shows
 _FEW_JOINED = 0.6  # of the tiles; with fewer in the largest group, the mosaic is doubtful
 _LOOSE = 0.003  # of a tile, plus a pixel: a typical residual above this shows in the mosaic
 
@@ -46,27 +46,20 @@ class Placement:
 
 def place_tiles(scan: Scan, groups: Groups, *, turned: bool) -> Placement:
     """Solve each group by robust least squares, and let the stage put the groups together."""
-    groups, residuals = _solve(groups, scan.typical.min())
-    stage = (
-        grid_in_file_order(groups, scan.sizes)
-        if scan.stage is None and groups.sizes.min() < len(scan.tiles)
-        else scan.stage
-    )
-    poses, main = groups.poses, groups.largest
-    notes = (
-        [] if scan.stage is None else describe_stage(scan.stage, groups, scan.sizes, measured=scan.measured)
-    )
-    poses[:, :2, 2] += (
-        _set_aside(groups, scan.sizes)
-        if stage is None
-        else offsets_by_stage(stage, groups, scan.sizes, measured=scan.measured)
-    )
     if len(scan.tiles) == 1:
         return as_given(scan)
-    joined = groups.sizes > 1
-    placed_by = np.where(
-        joined & (main | (stage is not None)), "seams", "nothing" if stage is None else "stage"
-    ).tolist()
+    groups, residuals = _solve(groups, scan.typical.min())
+    stage, notes, poses, main = scan.stage, [], groups.poses, groups.largest
+    if stage is not None:
+        notes = describe_stage(stage, groups, scan.sizes, measured=scan.measured)
+    elif not main.all():
+        stage = grid_in_file_order(groups, scan.sizes)
+    if stage is None:
+        poses[:, :2, 2] += _set_aside(groups, scan.sizes)
+    else:
+        poses[:, :2, 2] += offsets_by_stage(stage, groups, scan.sizes, measured=scan.measured)
+    joined, otherwise = groups.sizes > 1, "nothing" if stage is None else "stage"
+    placed_by = np.where(joined & (main | (stage is not None)), "seams", otherwise).tolist()
     reliable, reason = _verdict(scan, placed_by, main & joined, residuals)
     if turned:
         reliable, reason = False, "the tiles are turned against each other; use --transform rigid"
@@ -78,14 +71,8 @@ def place_tiles(scan: Scan, groups: Groups, *, turned: bool) -> Placement:
 def as_given(scan: Scan) -> Placement:
     """The scan's own positions, taken as they are."""
     poses = homogeneous(rotation(np.radians(scan.angles)[:, None]), 0.0 if scan.stage is None else scan.stage)
-    return Placement(
-        _from_zero(poses, scan.sizes),
-        ["stage"] * len(poses),
-        [],
-        np.empty(0),
-        True,
-        "the positions were taken as given",
-    )
+    placed_by, reason = ["stage"] * len(poses), "the positions were taken as given"
+    return Placement(_from_zero(poses, scan.sizes), placed_by, [], np.empty(0), True, reason)
 
 
 def corners(poses: Floats, sizes: Floats) -> Floats:
@@ -107,50 +94,41 @@ def _solve(groups: Groups, side: float) -> tuple[Groups, Floats]:
     count, size = len(groups.labels), covariances.shape[-1]
     tiles = np.array([first, second])
     points = np.array([own, np.einsum("sij,sj->si", matrices[:, :2, :2], own) + matrices[:, :2, 2]])
-    state = np.column_stack(
-        [groups.poses[:, :2, 2], np.arctan2(groups.poses[:, 1, 0], groups.poses[:, 0, 0])]
-    )
-    turns, reach = np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0]), np.array([1, 1, 3 / side])[:size]
-    columns = np.broadcast_to(
-        (tiles[..., None] * size + np.arange(size))[:, :, None], (2, len(first), size, size)
-    )
-    rows = np.broadcast_to(np.arange(len(first) * size).reshape(-1, size, 1), columns.shape)
-    floor, robust = 0.1, np.ones(len(first))
+    state = np.column_stack([groups.poses[:, :2, 2], plane_angle(groups.poses)])
+    turns, reach = plane_angle(matrices), np.array([1, 1, 3 / side])[:size]
+    # Each group may drift as a whole; holding its first tile removes that freedom.
+    held = sparse.diags_array(np.outer(groups.labels == np.arange(count), reach**-2.0).ravel())
 
     def misses() -> tuple[Floats, Floats]:
         arms = np.einsum("tsij,tsj->tsi", rotation(state[tiles, 2:]), points)
         ends = np.concatenate([arms + state[tiles, :2], state[tiles, 2:]], axis=2)
         return (ends[0] - ends[1] - np.outer(turns, [0, 0, 1]))[:, :size], arms
 
+    def whitening(floor: float) -> Floats:
+        return np.linalg.inv(np.linalg.cholesky(covariances + np.diag((floor * reach) ** 2)))
+
+    (miss, arms), weights = misses(), whitening(_FIRST_FLOOR)
     for _ in range(_ROUNDS):
+        jacobians = homogeneous(np.eye(2), arms[..., ::-1] * [-1, 1])[..., :size, :size]
+        design = _design(weights @ jacobians, tiles, count)
+        pull = design.T @ (weights @ miss[..., None]).ravel()
+        state[:, :size] -= spsolve((design.T @ design + held).tocsc(), pull).reshape(count, size)
         miss, arms = misses()
-        whitening = np.linalg.inv(np.linalg.cholesky(covariances + np.diag((floor * reach) ** 2)))
-        jacobians = (
-            homogeneous(np.eye(2), arms[..., ::-1] * [-1, 1])[..., :size, :size]
-            * np.array([1, -1])[:, None, None, None]
-        )
-        weighted = whitening * np.sqrt(robust)[:, None, None]
-        design = sparse.csc_array(
-            ((weighted @ jacobians).ravel(), (rows.ravel(), columns.ravel())), shape=(miss.size, count * size)
-        )
-        # Each group may drift as a whole; holding its first tile removes that freedom.
-        held = sparse.diags_array(np.outer(groups.labels == np.arange(count), reach**-2.0).ravel())
-        state[:, :size] -= spsolve(
-            (design.T @ design + held).tocsc(), design.T @ (weighted @ miss[..., None]).ravel()
-        ).reshape(count, size)
-        miss = misses()[0]
-        floor = max(float(np.median(np.linalg.norm(miss[:, :2], axis=1))), _LEAST_FLOOR)
-        deviations = np.sqrt(
-            np.einsum(
-                "si,si->s",
-                miss,
-                np.linalg.solve(covariances + np.diag((floor * reach) ** 2), miss[..., None])[..., 0],
-            )
-        )
-        robust = 1 / np.maximum(deviations / _HUBER, 1)
+        weights = whitening(max(float(np.median(np.linalg.norm(miss[:, :2], axis=1))), _LEAST_FLOOR))
+        deviations = np.linalg.norm(weights @ miss[..., None], axis=1, keepdims=True)
+        weights /= np.sqrt(np.maximum(deviations / _HUBER, 1))
     upright = homogeneous(rotation(-group_means(state[:, 2:], groups.labels)))
     poses = upright @ homogeneous(rotation(state[:, 2:]), state[:, :2])
     return groups._replace(poses=poses), np.linalg.norm(miss[:, :2], axis=1)
+
+
+def _design(blocks: Floats, tiles: Integers, count: int) -> sparse.csc_array:
+    """The matrix in which each seam's rows hold its first tile's block, less its second tile's."""
+    _, seams, size, _ = blocks.shape
+    columns = np.broadcast_to((tiles[..., None] * size + np.arange(size))[:, :, None], blocks.shape)
+    rows = np.broadcast_to(np.arange(seams * size).reshape(-1, size, 1), blocks.shape)
+    values = np.array([blocks[0], -blocks[1]]).ravel()
+    return sparse.csc_array((values, (rows.ravel(), columns.ravel())), shape=(seams * size, count * size))
 
 
 def _set_aside(groups: Groups, sizes: Floats) -> Floats:

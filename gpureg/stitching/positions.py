@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -65,15 +66,8 @@ class Positions(NamedTuple):
             return list(range(len(tiles)))
         owners: dict[str, set[int]] = {}
         for index, tile in enumerate(tiles):
-            own = [
-                tile.name,
-                *(
-                    form
-                    for file in tile.files
-                    for form in (file.name, file.stem, f"{file.parent.name}/{file.name}")
-                ),
-            ]
-            for name in own:
+            forms = ((file.name, file.stem, f"{file.parent.name}/{file.name}") for file in tile.files)
+            for name in chain([tile.name], *forms):
                 owners.setdefault(name.lower(), set()).add(index)
         rows: dict[int, int] = {}
         for row, name in enumerate(self.names):
@@ -128,12 +122,13 @@ def _fiji(path: Path, lines: list[str]) -> Positions:
     for number, line in enumerate(lines, 1):
         if not line or line.startswith("#") or re.fullmatch(r"\w+\s*=\s*\w+", line):
             continue
+        fault = InputError(f"{path}, line {number}: expected `name; ; (x, y)`, not {line!r}")
+        if not (row := _FIJI_LINE.fullmatch(line)):
+            raise fault
         try:
-            row = _FIJI_LINE.fullmatch(line)
-            places.append([float(row["x"]), float(row["y"]), 0])  # type: ignore[index]
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{path}, line {number}: expected `name; ; (x, y)`, not {line!r}") from error
-        assert row is not None
+            places.append([float(row["x"]), float(row["y"]), 0])
+        except ValueError as error:
+            raise fault from error
         names.append(row["file"].strip() + (f"#{row['series'].strip()}" if row["series"].strip() else ""))
     return Positions(path, names, np.array(places).reshape(-1, 3), PIXEL)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ from scipy.fft import next_fast_len
 
 from gpureg.arrays import DeviceArray, Floats, Integers, Shape
 from gpureg.backends.protocol import Backend
-from gpureg.geometry.matrices import carrying, homogeneous, translation
+from gpureg.geometry.matrices import carrying, from_blocks, translation
 from gpureg.geometry.rotations import rotation
 from gpureg.imaging.correlation import highest_peaks
+from gpureg.imaging.resampling import warp_layers
 from gpureg.stitching.thumbnails import Thumbnails
 
 _MARGIN = 0.1  # of a tile: how far from the stage's overlap a near search looks
@@ -71,10 +72,8 @@ class Proposer:
             group = list(alike)
             count = max(_BATCH_BYTES * self.backend.batch_bytes // (48 * shape[0] * shape[1]), 1)
             batches += [group[start : start + count] for start in range(0, len(group), count)]
-        return sorted(
-            (proposal for found in self.backend.map(self._correlate, batches) for proposal in found),
-            key=lambda p: p[:2],
-        )
+        found = chain.from_iterable(self.backend.map(self._correlate, batches))
+        return sorted(found, key=lambda proposal: proposal[:2])
 
     def _windows(self, jobs: list[_Job], side: int) -> DeviceArray:
         windows = np.zeros((len(jobs), *jobs[0].shape), np.int8)
@@ -102,24 +101,20 @@ class Proposer:
         weights = backend.upload(np.outer(*roots).astype(np.float32))
         turns = carrying(rotation(_TURNS[:, None] if self.turns else np.zeros((1, 1))), middle, middle)
         best: list[Proposal] = [Proposal(*job.pair, np.eye(3), -np.inf) for job in jobs]
+        blocks = from_blocks(np.full(2, float(factor)))
         for turn in turns:
-            surfaces = backend.fft.irfftn(
-                spectra * self._spectra(jobs, 1, size, turn if self.turns else None).conj(), size, (1, 2)
-            )
+            turned = self._spectra(jobs, 1, size, turn if self.turns else None)
+            surfaces = backend.fft.irfftn(spectra * turned.conj(), size, (1, 2))
             surfaces *= weights
             for index, job in enumerate(jobs):
                 self._guard(surfaces[index], job, lags)
-            for index, (job, height, lag) in enumerate(
-                zip(jobs, *_summits(backend, surfaces, lags), strict=True)
-            ):
-                if height > best[index].height:
-                    small = (
-                        translation(job.corners[1, ::-1] * 1.0)
-                        @ turn
-                        @ translation(-lag - job.corners[0, ::-1])
-                    )
-                    blocks = homogeneous(factor * np.eye(2), np.full(2, (factor - 1) / 2))
-                    best[index] = Proposal(*job.pair, blocks @ small @ np.linalg.inv(blocks), float(height))
+            heights, shifts = _summits(backend, surfaces, lags)
+            for index, job in enumerate(jobs):
+                if heights[index] > best[index].height:
+                    first, second = job.corners[:, ::-1].astype(float)
+                    small = translation(second) @ turn @ translation(-shifts[index] - first)
+                    matrix = blocks @ small @ np.linalg.inv(blocks)
+                    best[index] = Proposal(*job.pair, matrix, float(heights[index]))
         return best
 
     def _spectra(self, jobs: list[_Job], side: int, size: Shape, turn: Floats | None = None) -> DeviceArray:
@@ -129,12 +124,7 @@ class Proposer:
         if whole and all(key in self._kept for key in keys):
             return xp.stack([self._kept[key] for key in keys])
         windows = self._windows(jobs, side)
-        if turn is not None:
-            layers = xp.ascontiguousarray(xp.moveaxis(windows, 0, -1))
-            outside = np.zeros(len(jobs), np.float32)
-            windows = xp.moveaxis(
-                backend.warp(layers, turn[None], windows.shape[1:], 1, outside, np.nan)[0], -1, 0
-            )
+        windows = windows if turn is None else warp_layers(backend, windows, turn)
         spectra = backend.fft.rfftn(windows, size, (1, 2))
         if whole and len(self._kept) < _KEPT_SPECTRA:
             self._kept.update({key: spectra[k].copy() for k, key in enumerate(keys)})
@@ -155,9 +145,7 @@ def _summits(backend: Backend, surfaces: DeviceArray, lags: list[Integers]) -> t
     peaks = highest_peaks(backend, surfaces, 2, 1)
     top, at = peaks.heights, peaks.positions[:, 0]
     around = (at[:, None] + np.array([[0, -1], [-1, 0], [0, 1], [1, 0]])) % surfaces.shape[1:]
-    cells = (np.arange(len(at))[:, None] * surfaces.shape[1] + around[..., 0]) * surfaces.shape[2] + around[
-        ..., 1
-    ]
+    cells = np.ravel_multi_index((np.arange(len(at))[:, None], *np.moveaxis(around, -1, 0)), surfaces.shape)
     before, after = np.split(backend.download(surfaces.reshape(-1)[backend.upload(cells)]), 2, axis=1)
     whole = np.column_stack([lags[1][at[:, 1]], lags[0][at[:, 0]]])
     return top[:, 0], whole + (after - before) / np.maximum(2 * (2 * top - before - after), 1e-9)

@@ -13,15 +13,14 @@ from gpureg.geometry.models import Model
 from gpureg.imaging.field import Field, ladder
 from gpureg.metrics.comparison import Comparison, features
 from gpureg.metrics.information import MutualInformation
-from gpureg.metrics.intensity import Correlation
 from gpureg.metrics.protocol import Metric
 from gpureg.metrics.sampling import AllPixels, LatticeSampling
-from gpureg.optimizers.driver import Objective, maximize
+from gpureg.optimizers.driver import maximize
 from gpureg.optimizers.newton import newton
 from gpureg.optimizers.protocol import Problem
 from gpureg.optimizers.random import Streams
 from gpureg.recipe import Recipe
-from gpureg.stitching.matching import Matcher, detail, levelled
+from gpureg.stitching.matching import Matcher, correlation, detail, levelled
 from gpureg.stitching.proposals import Proposal
 from gpureg.stitching.tiles import Tile
 
@@ -114,57 +113,31 @@ class SeamGauge:
     def _refine(self, overlaps: list[_Overlap], factor: int) -> list[Seam]:
         """All in the strips' own pixels, where every overlap has the same centre."""
         strips = [self._strips(overlaps, side, factor) for side in range(2)]
-        grid, size = strips[0].grid, self.model.size(2)
-        radius, pixels = float(np.hypot(*overlaps[0].size) / np.sqrt(12)), grid.size.prod()
-        corners = np.array([overlap.corners for overlap in overlaps], float)
-        matrices = (
-            translation(-corners[:, 1])
-            @ np.array([o.proposal.matrix for o in overlaps])
-            @ translation(corners[:, 0])
-        )
-
-        def objective(comparison: Comparison, starts: Floats) -> Objective:
-            return comparison.objective(
-                self.model.motions(starts, grid.centre, radius), np.arange(len(starts))
-            )
+        grid, which = strips[0].grid, np.arange(len(overlaps))
+        first, second = np.array([overlap.corners for overlap in overlaps], float).swapaxes(0, 1)
+        matrices = translation(-second) @ np.array([o.proposal.matrix for o in overlaps]) @ translation(first)
 
         bands = [detail(strip, _HIGH_PASS).blurred(_SIGMA) for strip in strips]
-        lattice = LatticeSampling(
-            factor * max(np.sqrt(pixels / _SAMPLES), 0.9), factor * min(3, grid.size.min() // 10)
-        )
-        plain = _correlation(bands, lattice)
-        summit = newton(objective(plain, matrices), len(overlaps), size, _CLOUD * factor, _SETTLED)
-        matrices = matrices @ self.model.matrices(summit.parameters, grid.centre, radius)
-        even = _correlation([band.holding(levelled(band)) for band in bands], lattice)
-        which = np.arange(len(overlaps))
-        correlations, samples = even.score(matrices, which)
-        independent = np.minimum(pixels * samples / even.samples / (4 * np.pi * _SIGMA**2), samples)
-        curvatures, directions = np.linalg.eigh(summit.curvature)
-        correlations = np.where(curvatures[:, 0] > 0, correlations.clip(0, 0.99), 0)
-        noise = (1 / plain.score(matrices, which).values.clip(0.01, 0.999) - 1) / np.maximum(independent, 1)
-        directions = directions / np.array([1, 1, radius])[:size, None]
-        covariances = (
-            directions
-            * (2 * noise[:, None] / np.maximum(curvatures, 1e-9))[:, None]
-            @ directions.swapaxes(1, 2)
-        )
-        if factor == 1 and any(self.recipe):
-            named = Comparison(*self._named(strips), self.recipe.sampling or AllPixels(), self.seed)
-            matrices = matrices @ self.model.matrices(
-                self._search(objective(named, matrices), named, overlaps), grid.centre, radius
-            )
-        matrices = translation(corners[:, 1]) @ matrices @ translation(-corners[:, 0])
+        step, margin = max(np.sqrt(grid.size.prod() / _SAMPLES), 0.9), min(3, grid.size.min() // 10)
+        lattice = LatticeSampling(factor * step, factor * margin)
+        plain = correlation(bands[0], bands[1], lattice)
+        objective = plain.objective(self.model.motions(matrices, grid.centre, grid.radius), which)
+        summit = newton(objective, len(overlaps), self.model.size(2), _CLOUD * factor, _SETTLED)
+        matrices = matrices @ self.model.matrices(summit.parameters, grid.centre, grid.radius)
+
+        ours, theirs = (band.holding(levelled(band)) for band in bands)
+        correlations, samples = correlation(ours, theirs, lattice).score(matrices, which)
+        independent = samples * min(grid.size.prod() / plain.samples / (4 * np.pi * _SIGMA**2), 1)
+        correlations = correlations.clip(0, 0.99) * (np.linalg.eigvalsh(summit.curvature)[:, 0] > 0)
         evidence = np.arctanh(correlations) * np.sqrt(independent)
-        rows = zip(
-            overlaps,
-            matrices,
-            corners[:, 0] + grid.centre,
-            covariances,
-            correlations.tolist(),
-            evidence.tolist(),
-            strict=True,
-        )
-        return [Seam(overlap.proposal.first, overlap.proposal.second, *rest) for overlap, *rest in rows]
+        noise = (1 / plain.score(matrices, which).values.clip(0.01, 0.999) - 1) / np.maximum(independent, 1)
+        covariances = _covariances(summit.curvature, noise, grid.radius)
+
+        if factor == 1 and any(self.recipe):
+            matrices = matrices @ self._by_recipe(strips, matrices, overlaps)
+        matrices = translation(second) @ matrices @ translation(-first)
+        measured = matrices, first + grid.centre, covariances, correlations.tolist(), evidence.tolist()
+        return [Seam(*overlap.proposal[:2], *row) for overlap, *row in zip(overlaps, *measured, strict=True)]
 
     def _named(self, strips: list[Field]) -> tuple[Metric, Field, Field]:
         """The user's metric on the plain strips, each pair stretched to fill the histogram."""
@@ -174,25 +147,28 @@ class SeamGauge:
         first, second = (features(metric, s.holding((s.values - low) / (high - low + 1e-20))) for s in strips)
         return metric, first, second
 
-    def _search(self, objective: Objective, comparison: Comparison, overlaps: list[_Overlap]) -> Floats:
-        size, (_, optimizer, surrogate, _) = self.model.size(2), self.recipe
+    def _by_recipe(self, strips: list[Field], starts: Floats, overlaps: list[_Overlap]) -> Floats:
+        """The motions that the user's metric and optimizer add to these matrices."""
+        grid, size, (_, optimizer, _, sampling) = strips[0].grid, self.model.size(2), self.recipe
+        comparison = Comparison(*self._named(strips), sampling or AllPixels(), self.seed)
+        motions = self.model.motions(starts, grid.centre, grid.radius)
+        objective = comparison.objective(motions, np.arange(len(starts)))
         if optimizer is None:
-            return newton(objective, len(overlaps), size, _CLOUD).parameters
-        keys = np.array([overlap.proposal.first << 32 | overlap.proposal.second for overlap in overlaps])
-        problem = Problem(
-            len(keys),
-            np.full(size, _REACH),
-            _EVALUATIONS * size,
-            Streams(self.seed, keys),
-            noisy=comparison.noisy,
-        )
-        screen = surrogate.screen(optimizer, problem, on_gpu=comparison.backend.on_gpu) if surrogate else None
-        return maximize(objective, optimizer, problem, screen).parameters
+            parameters = newton(objective, len(starts), size, _CLOUD).parameters
+        else:
+            keys = np.array([overlap.proposal.first << 32 | overlap.proposal.second for overlap in overlaps])
+            box, streams = np.full(size, _REACH), Streams(self.seed, keys)
+            problem = Problem(len(keys), box, _EVALUATIONS * size, streams, noisy=comparison.noisy)
+            parameters = maximize(objective, optimizer, problem).parameters
+        return self.model.matrices(parameters, grid.centre, grid.radius)
 
 
-def _correlation(bands: list[Field], lattice: LatticeSampling) -> Comparison:
-    first, second = (band.holding(band.values[:, None]) for band in bands)
-    return Comparison(Correlation(), first, second, lattice)
+def _covariances(curvature: Floats, noise: Floats, radius: float) -> Floats:
+    """Of the shift in pixels and any angle in radians, at peaks of this curvature."""
+    curvatures, directions = np.linalg.eigh(curvature)
+    directions = directions / np.array([1, 1, radius])[: curvature.shape[-1], None]
+    variances = 2 * noise[:, None] / np.maximum(curvatures, 1e-9)
+    return np.asarray(directions * variances[:, None] @ directions.swapaxes(1, 2))
 
 
 def _overlap(proposal: Proposal, tiles: tuple[Tile, Tile], factor: int) -> _Overlap | None:
@@ -206,14 +182,7 @@ def _overlap(proposal: Proposal, tiles: tuple[Tile, Tile], factor: int) -> _Over
     blocks, least = (high - low) // factor, sizes.min(axis=0) // factor
     if blocks.min() < _LEAST_WIDTH:
         return None
-    size = (
-        np.maximum(
-            least
-            / _SIZE_STEP ** np.ceil(np.log(least / blocks) / np.log(_SIZE_STEP) + 0.5 - 1e-9)
-            * _SIZE_STEP**0.5,
-            _LEAST_WIDTH,
-        ).astype(int)
-        * factor
-    )
+    steps = np.ceil(np.log(least / blocks) / np.log(_SIZE_STEP) + 0.5 - 1e-9) - 0.5
+    size = np.maximum(least / _SIZE_STEP**steps, _LEAST_WIDTH).astype(int) * factor
     corner = (low + high - size) // 2
     return _Overlap((int(size[0]), int(size[1])), proposal, tiles, np.array([corner, corner - whole]))

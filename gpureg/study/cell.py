@@ -63,10 +63,8 @@ def run_cell(cell: Cell, images: tuple[Image, Image], backend: str | Backend) ->
 class _Trial:
     def __init__(self, cell: Cell, images: tuple[Image, Image], backend: Backend) -> None:
         self.cell, self.recipe, plan = cell, cell.setting.recipe, cell.plan
-        fixed, moving = (
-            whole_field(Grey.of(image.with_grid(Grid.of_pixels(image.grid.shape))), backend)
-            for image in images
-        )
+        greys = (Grey.of(image.with_grid(Grid.of_pixels(image.grid.shape))) for image in images)
+        fixed, moving = (whole_field(grey, backend) for grey in greys)
         self.grid, self.model = fixed.grid, get_model(plan.transform, fixed.grid.ndim)
         self.start = (
             np.eye(self.grid.ndim + 1) if cell.pair.truth is None else np.array(cell.pair.truth, float)
@@ -86,7 +84,6 @@ class _Trial:
         self.truths = (np.array(motions) @ self.start)[self.which]
         self.fixed = _stacked(fixed, backend.xp.concatenate([fixed.values] * draws))
         self.moving = _stacked(moving, backend.upload(np.array(distorted)))
-        self.radius = float(np.linalg.norm(self.grid.size) / np.sqrt(12))
 
     def search(self) -> Outcome:
         """The bare method over the whole range."""
@@ -142,15 +139,9 @@ class _Trial:
 
         objective = comparison.objective(lambda parameters, _: self._matrices(parameters), self.which)
         reach, streams = self._reach(), Streams(plan.seed, np.arange(plan.runs))
-        full_turn = (np.arange(len(reach)) == 2) & (reach >= np.pi * self.radius) & (self.grid.ndim == 2)
-        return objective, Problem(
-            plan.runs,
-            reach,
-            self.cell.setting.evaluations,
-            streams,
-            full_turn if full_turn.any() else None,
-            comparison.noisy,
-        )
+        full_turn = (np.arange(len(reach)) == 2) & (reach >= np.pi * self.grid.radius) & (self.grid.ndim == 2)
+        periodic, budget = full_turn if full_turn.any() else None, self.cell.setting.evaluations
+        return objective, Problem(plan.runs, reach, budget, streams, periodic, comparison.noisy)
 
     def _reach(self) -> Floats:
         limits, distortion = (self.cell.plan.search, self.cell.distortion)
@@ -158,11 +149,11 @@ class _Trial:
         shift = _WIDER * distortion.shift + 1 if limits.shift is None else limits.shift
         angle = min(_WIDER * distortion.angle + 1 if limits.angle is None else limits.angle, 180)
         scale = -_WIDER * np.log(0.99 - distortion.scale) if limits.scale is None else np.log(limits.scale)
-        turns = [np.radians(angle) * self.radius] * (ndim * (ndim - 1) // 2)
-        return np.array([shift] * ndim + turns + [scale * self.radius] * 6)[: self.model.size(ndim)]
+        turns = [np.radians(angle) * self.grid.radius] * (ndim * (ndim - 1) // 2)
+        return np.array([shift] * ndim + turns + [scale * self.grid.radius] * 6)[: self.model.size(ndim)]
 
     def _matrices(self, parameters: Floats) -> Floats:
-        return self.start @ self.model.matrices(parameters, self.grid.centre, self.radius)
+        return self.start @ self.model.matrices(parameters, self.grid.centre, self.grid.radius)
 
     def _errors(self, matrices: Floats) -> Floats:
         """Each run's mean distance from the truth over the fixed image, in pixels."""

@@ -107,9 +107,8 @@ def make_plan(table: Mapping[str, Any], folder: Path) -> Plan:
     methods = _entries(top, "methods", [{}])
     search = _build(Limits, "search", top.pop("search", {}))
     plan = _build(Plan, "", top)
-    if (
-        total := prod(map(len, (distortions, methods, *grid.values()))) * max(len(pairs), 1) * plan.runs
-    ) > _MOST_RUNS:
+    total = prod(map(len, (distortions, methods, *grid.values()))) * max(len(pairs), 1) * plan.runs
+    if total > _MOST_RUNS:
         raise InputError(f"the study has {total:,} runs; at most {_MOST_RUNS:,} are taken")
     settings = tuple(
         s for key, entry in methods for s in _settings(key, shared | entry, grid, plan.task, len(methods) > 1)

@@ -46,8 +46,8 @@ def test_tifffile_reads_the_pyramid(mosaic, tmp_path):
 def test_ome_zarr_py_reads_the_pyramid(mosaic, tmp_path):
     mosaic.write(tmp_path / "m.ome.zarr")
     node = next(Reader(parse_url(tmp_path / "m.ome.zarr"))())
-    assert np.array_equal(node.data[0], WIDE)
-    assert np.array_equal(node.data[1], halved(WIDE))
+    assert np.array_equal(node.data[0].compute(), WIDE)
+    assert np.array_equal(node.data[1].compute(), halved(WIDE))
     assert [steps[0]["scale"] for steps in node.metadata["coordinateTransformations"]] == [
         [0.25] * 2,
         [0.5] * 2,

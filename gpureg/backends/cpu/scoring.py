@@ -2,6 +2,7 @@
 
 Samples go in chunks through short, separate loops, so that all but the gather and the count
 vectorise. `shape` is a tuple, which makes the dimension a constant when a kernel is compiled.
+The kernels share one file with their helpers, because Numba's cache notices changes to no other.
 """
 
 import numpy as np
@@ -198,21 +199,9 @@ def histogram_sums(
             _interpolate(moving, pair * channels, shape, n, cells, fractions, corners, values)
             if interpolation == PARTIAL_VOLUME:
                 _spread(
-                    moving,
-                    pair * channels,
-                    shape,
-                    n,
-                    cells,
-                    fractions,
-                    corners,
-                    own,
-                    values,
-                    bins,
-                    unit,
-                    copy_starts,
-                    scratch,
-                    joint,
-                )
+                    moving, pair * channels, shape, n, cells, fractions, corners,
+                    own, values, bins, unit, copy_starts, scratch, joint,
+                )  # fmt: skip
                 continue
             for i in range(n):
                 cell = i32(_bin(own[i], bins) * i32(bins)) + _bin(values[i], bins)

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 
 from gpureg.arrays import computable
 from gpureg.errors import InputError
-from gpureg.geometry.grid import METRES, PIXEL, Grid
+from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import homogeneous
 from gpureg.memory import require_memory
@@ -50,18 +50,12 @@ def grid_of(reader: Any) -> Grid:
 
 
 def write(path: Path, image: Image) -> None:
-    grid, channels = image.grid, image.pixels.shape[-1]
-    if grid.unit != PIXEL and (grid.crs or grid.unit not in METRES):
-        raise InputError(f"a {path.suffix} file cannot hold a map's geometry; use .tif")
-    grid = grid if grid.unit == PIXEL else grid.in_unit("mm")
-    file = sitk.GetImageFromArray(
-        computable(image.pixels if channels > 1 else image.pixels[..., 0]), isVector=channels > 1
-    )
+    grid, pixels = image.grid.for_medical_file(path.suffix), computable(image.pixels)
+    is_vector = pixels.shape[-1] > 1
+    file = sitk.GetImageFromArray(pixels if is_vector else pixels[..., 0], isVector=is_vector)
     file.SetSpacing(grid.spacing.tolist())
     file.SetOrigin(grid.to_world[:-1, -1].tolist())
     file.SetDirection((grid.to_world[:-1, :-1] / grid.spacing).ravel().tolist())
     sitk.WriteImage(file, str(path))
-    if (
-        path.stat().st_size < image.pixels.size * computable(image.pixels[:0]).itemsize
-    ):  # ITK can miss a failed write
+    if path.stat().st_size < pixels.nbytes:  # ITK can miss a failed write
         raise OSError("the file is incomplete; the disk may be full")

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from gpureg.arrays import Floats, computable
-from gpureg.errors import InputError
-from gpureg.geometry.grid import METRES, PIXEL, Grid
+from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.memory import require_memory
 
@@ -46,12 +45,10 @@ def _to_world(file: Any) -> Floats:
 
 
 def write(path: Path, image: Image) -> None:
-    grid = image.grid
-    if grid.unit != PIXEL and (grid.crs or grid.unit not in METRES):
-        raise InputError("a NIfTI file cannot hold a map's geometry; use .tif")
+    grid = image.grid.for_medical_file("NIfTI")
     axes = [*range(grid.ndim), 3]
     to_world = np.eye(4)
-    to_world[np.ix_(axes, axes)] = (grid if grid.unit == PIXEL else grid.in_unit("mm")).to_world
+    to_world[np.ix_(axes, axes)] = grid.to_world
     values = computable(image.pixels).reshape(-1, *image.pixels.shape[-3:]).transpose(2, 1, 0, 3)
     values = values[..., 0] if values.shape[-1] == 1 else values
     kind: Any = nibabel.Nifti1Image if max(values.shape) <= _NIFTI1_SIDE else nibabel.Nifti2Image

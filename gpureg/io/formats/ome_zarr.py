@@ -19,16 +19,6 @@ _VERSION = "0.4"  # is written: the one that most viewers open
 
 
 def read(path: Path, axes: str | None) -> Image:
-    array, letters, grid, names = open_finest(path)
-    require_memory(str(path), array.nbytes)
-    image = from_named_axes(array[...], letters, axes, str(path))
-    placed = grid(image.grid.shape)
-    placed.check(str(path))
-    return replace(image, grid=placed, channel_names=names if len(names) == image.pixels.shape[-1] else ())
-
-
-def open_finest(path: Path) -> tuple[Any, str, Any, tuple[str, ...]]:
-    """The unread array, its axes' letters, a function from a shape to its grid, and channel names."""
     group: Any = zarr.open_group(path, mode="r")
     attributes = group.attrs.get("ome", group.attrs)
     if "multiscales" not in attributes:
@@ -43,12 +33,13 @@ def open_finest(path: Path) -> tuple[Any, str, Any, tuple[str, ...]]:
     sizes = [(scale[k], multiscale["axes"][k].get("unit")) for k in space]
     labels = tuple(channel.get("label", "") for channel in attributes.get("omero", {}).get("channels", []))
     letters = "".join(name[0] for name in names).upper()
-    return (
-        group[level["path"]],
-        letters,
-        lambda shape: sized_grid(shape, sizes, origin[space].tolist()),
-        labels if all(labels) else (),
-    )
+    array = group[level["path"]]
+    require_memory(str(path), array.nbytes)
+    image = from_named_axes(array[...], letters, axes, str(path))
+    grid = sized_grid(image.grid.shape, sizes, origin[space].tolist())
+    grid.check(str(path))
+    named = all(labels) and len(labels) == image.pixels.shape[-1]
+    return replace(image, grid=grid, channel_names=labels if named else ())
 
 
 def write(path: Path, image: Image) -> None:

@@ -106,13 +106,9 @@ def pixel_sizes(file: tifffile.TiffFile, ome: ElementTree.Element | None) -> lis
             (float(ome.get(f"PhysicalSize{a}", "nan")), ome.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ"
         ]
     imagej = file.imagej_metadata or {}
-    sizes = [1 / density if density else np.nan for density in file.pages.first.get_resolution()] + [
-        imagej.get("spacing", 1)
-    ]
-    return [
-        (size, imagej.get(key, imagej.get("unit")))
-        for size, key in zip(sizes, ("unit", "yunit", "zunit"), strict=True)
-    ]
+    sizes = [1 / density if density else np.nan for density in file.pages.first.get_resolution()]
+    units = [imagej.get(key, imagej.get("unit")) for key in ("unit", "yunit", "zunit")]
+    return list(zip([*sizes, imagej.get("spacing", 1)], units, strict=True))
 
 
 def channel_names(ome: ElementTree.Element | None) -> tuple[str, ...]:
@@ -124,9 +120,8 @@ def channel_names(ome: ElementTree.Element | None) -> tuple[str, ...]:
 def write(path: Path, image: Image) -> None:
     if image.grid.crs is not None or image.grid.unit == geotiff.UNKNOWN_UNIT:
         return geotiff.write(path, image)
-    pixels, letters = tiff_layout(image)
-    ome = ".ome." in path.name.lower() or has_size(image.grid) or bool(image.channel_names)
-    metadata = {"axes": letters} | (ome_metadata(image.grid, image.channel_names) if ome else {})
+    pixels, letters = _pages(image)
+    ome, metadata = described(path, letters, image.grid, image.channel_names)
     tags = [] if image.nodata is None else [(_GDAL_NODATA, "s", 0, f"{image.nodata:.17g}", True)]
     tifffile.imwrite(
         path, pixels, photometric="rgb" if image.colour and pixels.shape[-1] > 2 else "minisblack",
@@ -137,7 +132,7 @@ def write(path: Path, image: Image) -> None:
     return None
 
 
-def tiff_layout(image: Image) -> tuple[Pixels, str]:
+def _pages(image: Image) -> tuple[Pixels, str]:
     """The pixels as TIFF pages, and tifffile's names for their axes."""
     space = "ZYX"[-image.ndim :]
     if image.colour:
@@ -147,13 +142,11 @@ def tiff_layout(image: Image) -> tuple[Pixels, str]:
     return np.moveaxis(image.pixels, -1, -3), space[:-2] + "CYX"
 
 
-def ome_metadata(grid: Grid, names: tuple[str, ...]) -> dict[str, Any]:
-    """The pixel size and channel names, as tifffile takes them."""
+def described(path: Path, letters: str, grid: Grid, names: tuple[str, ...]) -> tuple[bool, dict[str, Any]]:
+    """Whether the file must be an OME-TIFF, and its axes, channel names and pixel size for tifffile."""
     metadata: dict[str, Any] = {"Channel": {"Name": list(names)}} if names else {}
     if has_size(grid):
         for axis, size in zip("XYZ", grid.spacing, strict=False):
-            metadata |= {
-                f"PhysicalSize{axis}": float(size),
-                f"PhysicalSize{axis}Unit": grid.unit.replace("u", "\N{MICRO SIGN}"),
-            }
-    return metadata
+            metadata[f"PhysicalSize{axis}"] = float(size)
+            metadata[f"PhysicalSize{axis}Unit"] = grid.unit.replace("u", "\N{MICRO SIGN}")
+    return ".ome." in path.name.lower() or bool(metadata), {"axes": letters} | metadata
