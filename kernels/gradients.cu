@@ -9,11 +9,11 @@ gradient_sums(const float* __restrict__ candidates, const float* __restrict__ po
   candidates += (long long)blockIdx.x * (CANDIDATE_WORDS + DIM * DIM);
   const Candidate candidate(candidates, width, height, depth);
   const float* pullback = candidates + CANDIDATE_WORDS;
-  points += (long long)candidate.pair * DIM * samples;
-  fixed += ((long long)candidate.pair * (DIM + 1) + 1) * samples;
-  moving += ((long long)candidate.pair * (DIM + 1) + 1) * candidate.pixels();
+  points = pinned(points + (long long)candidate.pair * DIM * samples);
+  fixed = pinned(fixed + ((long long)candidate.pair * (DIM + 1) + 1) * samples);
+  moving = pinned(moving + ((long long)candidate.pair * (DIM + 1) + 1) * candidate.pixels());
   float own[1] = {};
-  for (int i = blockIdx.y * THREADS + threadIdx.x; i < samples; i += gridDim.y * THREADS) {
+  for (unsigned i = blockIdx.y * THREADS + threadIdx.x; i < samples; i += gridDim.y * THREADS) {
     Cell cell;
     if (!candidate.locate(points, samples, i, cell)) continue;
     float gradient[DIM], aa = 0, bb = 0, ab = 0;
@@ -21,7 +21,7 @@ gradient_sums(const float* __restrict__ candidates, const float* __restrict__ po
     for (int k = 0; k < DIM; ++k) gradient[k] = interpolate<DIM>(moving + k * candidate.pixels(), cell, cell.first);
 #pragma unroll
     for (int k = 0; k < DIM; ++k) {
-      const float a = fixed[(long long)k * samples + i];
+      const float a = __ldg(fixed + (long long)k * samples + i);
       float b = 0;
 #pragma unroll
       for (int j = 0; j < DIM; ++j) b += pullback[k * DIM + j] * gradient[j];

@@ -34,27 +34,27 @@ struct Tally {
 __device__ inline void count(const Candidate& candidate, const float* __restrict__ points,
                              const float* __restrict__ fixed, const float* __restrict__ moving,
                              int channels, int samples, int bins, float unit, unsigned* joint) {
-  points += (long long)candidate.pair * DIM * samples;
-  fixed += (long long)candidate.pair * channels * samples;
-  moving += (long long)candidate.pair * channels * candidate.pixels();
+  points = pinned(points + (long long)candidate.pair * DIM * samples);
+  fixed = pinned(fixed + (long long)candidate.pair * channels * samples);
+  moving = pinned(moving + (long long)candidate.pair * channels * candidate.pixels());
   Tally tally{joint, 0, 0};
-  for (int i = blockIdx.y * THREADS + threadIdx.x; i < samples; i += gridDim.y * THREADS) {
+  for (unsigned i = blockIdx.y * THREADS + threadIdx.x; i < samples; i += gridDim.y * THREADS) {
     Cell cell;
     if (!candidate.locate<INTERPOLATION == NEAREST>(points, samples, i, cell)) continue;
-    const float a = fixed[i], b = interpolate<INTERPOLATION == NEAREST ? 0 : DIM>(moving, cell, cell.first);
+    const float a = __ldg(fixed + i), b = interpolate<INTERPOLATION == NEAREST ? 0 : DIM>(moving, cell, cell.first);
     if (isnan(a + b)) continue;
     const int row = bin_of(a, bins) * bins;
     if constexpr (INTERPOLATION == PARTIAL_VOLUME) {
 #pragma unroll
       for (int corner = 0; corner < 1 << DIM; ++corner) {
         float weight = unit;
-        int at = cell.first;
+        unsigned at = cell.first;
 #pragma unroll
         for (int k = 0; k < DIM; ++k) {
           weight *= corner >> k & 1 ? cell.fraction[k] : 1.0f - cell.fraction[k];
           at += corner >> k & 1 ? cell.step[k] : 0;
         }
-        tally.add(row + bin_of(moving[at], bins), (unsigned)(weight + 0.5f));
+        tally.add(row + bin_of(__ldg(moving + at), bins), (unsigned)(weight + 0.5f));
       }
     } else {
       tally.add(row + bin_of(b, bins), 1);
@@ -113,8 +113,9 @@ __device__ inline void clear_shared(int cells) {
   __syncthreads();
 }
 
-// One block a candidate: warp, count in shared memory, and reduce.
-extern "C" __global__ void __launch_bounds__(THREADS)
+// One block a candidate: warp, count in shared memory, and reduce. Asking for only four blocks
+// a processor leaves it 64 registers a thread, so that none spills.
+extern "C" __global__ void __launch_bounds__(THREADS, 4)
 histogram_sums(const float* candidates, const float* points, const float* fixed, const float* moving,
                int channels, int samples, int width, int height, int depth, int bins, float unit,
                double alpha, double* sums) {

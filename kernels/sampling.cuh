@@ -4,9 +4,18 @@
 // The bits of the index of a candidate's image pair, then its matrix row by row.
 constexpr int CANDIDATE_WORDS = (DIM + 1) * (DIM + 1) + 1;
 
+// An address that the compiler must keep as it is. Left free, it would add the pair's 64-bit offset
+// again at every load. Loads through it say by __ldg that they are global and read-only.
+__device__ inline const float* pinned(const float* address) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(address));
+#endif
+  return address;
+}
+
 struct Cell {
-  int first;            // the corner with the lowest index
-  int step[DIM];        // to the far corner along each axis; 0 where that has no weight
+  unsigned first;       // the corner with the lowest index
+  unsigned step[DIM];   // to the far corner along each axis; 0 where that has no weight
   float fraction[DIM];
 };
 
@@ -35,39 +44,35 @@ struct Candidate {
   // Finds where sample i of the (DIM, samples) points lands; false if that is outside.
   // With SNAP it moves to the nearest pixel.
   template <bool SNAP = false>
-  __device__ bool locate(const float* __restrict__ points, int samples, int i, Cell& cell) const {
+  __device__ bool locate(const float* points, unsigned samples, unsigned i, Cell& cell) const {
     float point[DIM], at[DIM];
 #pragma unroll
-    for (int k = 0; k < DIM; ++k) point[k] = points[(long long)k * samples + i];
-#pragma unroll
-    for (int k = 0; k < DIM; ++k) at[k] = row(k, point);
-    if (!affine) {
-      const float weight = row(DIM, point);
-#pragma unroll
-      for (int k = 0; k < DIM; ++k) at[k] /= weight;
-    }
+    for (int k = 0; k < DIM; ++k) point[k] = __ldg(points + (size_t)k * samples + i);
+    const float shrink = affine ? 1.0f : __fdividef(1.0f, row(DIM, point));
     bool inside = true;
 #pragma unroll
-    for (int k = 0; k < DIM; ++k) inside &= at[k] >= 0.0f && at[k] <= size[k] - 1;
-    if (!inside) return false;
+    for (int k = 0; k < DIM; ++k) {
+      at[k] = row(k, point) * shrink;
+      inside &= at[k] >= 0.0f && at[k] <= size[k] - 1;
+    }
     cell.first = 0;
 #pragma unroll
     for (int k = 0, stride = 1; k < DIM; stride *= size[k++]) {
       if (SNAP) at[k] = floorf(at[k] + 0.5f);
-      const float whole = floorf(at[k]);
+      const unsigned whole = inside ? at[k] : 0.0f;
       cell.fraction[k] = at[k] - whole;
       cell.step[k] = cell.fraction[k] > 0.0f ? stride : 0;
-      cell.first += (int)whole * stride;
+      cell.first += whole * stride;
     }
-    return true;
+    return inside;
   }
 };
 
 // Linear interpolation over the first AXES axes, from the corner at index `first`.
 template <int AXES>
-__device__ inline float interpolate(const float* __restrict__ image, const Cell& cell, int first) {
+__device__ inline float interpolate(const float* image, const Cell& cell, unsigned first) {
   if constexpr (AXES == 0) {
-    return image[first];
+    return __ldg(image + first);
   } else {
     const float near = interpolate<AXES - 1>(image, cell, first);
     const float far = interpolate<AXES - 1>(image, cell, first + cell.step[AXES - 1]);

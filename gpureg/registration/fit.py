@@ -20,6 +20,7 @@ _STEPS = 3
 _SETTLED = 0.4  # probes; an answer that fits ends the climb with its first step
 _MISFIT = 0.015  # of the smaller image's side
 _MODEL_GAIN = 1.45  # free parameters always gain a little
+_NOISE = 1 / _SAMPLES**0.5  # in a correlation, which is much beside a faint match
 _LIMITS_GAIN = 1.05
 
 
@@ -34,13 +35,13 @@ def check_fit(scene: Scene, verdict: Verdict) -> Verdict:
     stage = Stage(replace(scene, limits=NO_LIMITS), view, _SAMPLES)
     held = max(stage.measure(start).values[0], 0)
     if limited:
-        (matrices, (score,)) = _climb(stage, start)
+        matrices, (score,) = _climb(stage, start)
         if score > _LIMITS_GAIN * held and not scene.allows(matrices)[0]:
             return verdict._replace(reliable=False, reason="a better match lies just beyond the limits")
     if not scene.model.stretches and _MODEL_GAIN * held < 1:
-        (matrices, (score,)) = _climb(stage.under(MODELS["affine"]), start)
+        matrices, (score,) = _climb(stage.under(MODELS["affine"]), start)
         distance = np.linalg.norm(scene.landmarks(matrices) - scene.landmarks(start))
-        if score > _MODEL_GAIN * held and distance > _MISFIT * scene.side(scale) * scale:
+        if score > _MODEL_GAIN * held + _NOISE and distance > _MISFIT * scene.side(scale) * scale:
             reason = f"a {scene.model.name} transform fits only part of the images; an affine one fits better"
             return verdict._replace(reliable=False, reason=reason)
     return verdict

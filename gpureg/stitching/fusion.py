@@ -100,15 +100,13 @@ def snapped(pose: Floats) -> Floats:
 
 def _depth(backend: Backend, to_tile: Floats, shape: Sequence[int], size: Pixels) -> DeviceArray:
     """The product of the distances to the tile's edges. Unless the tile is turned, each is one line."""
-    xp = backend.xp
-    x = xp.arange(shape[1], dtype=np.float32)[None, :, None]
-    y = xp.arange(shape[0], dtype=np.float32)[:, None, None]
+    y, x = np.ix_(*(np.arange(n, dtype=np.float32) for n in shape))
 
     def inside(row: list[float], length: int) -> DeviceArray:
         from_middle = sum(w * line for w, line in ((row[0], x), (row[1], y)) if w) + (
             row[2] - (length - 1) / 2
         )
-        return xp.maximum(length / 2 + 1e-3 - xp.abs(from_middle), 0)
+        return backend.upload(np.maximum(length / 2 + 1e-3 - np.abs(from_middle), 0)[..., None])
 
     across, down = map(inside, to_tile.tolist(), size.tolist())
     return across * down

@@ -1,13 +1,16 @@
 """Small copies of every tile, for proposing seams and for the report."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations, groupby, islice
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from gpureg.arrays import DeviceArray, Pixels
 from gpureg.backends.protocol import Backend
+from gpureg.imaging.field import Field
 from gpureg.parallel import in_order
 from gpureg.progress import Progress
 from gpureg.stitching.matching import Matcher, detail, levelled, smoothness, thumbnail_factor
@@ -53,23 +56,36 @@ def make_thumbnails(scan: Scan, matcher: Matcher, client: Any, progress: Progres
     alike = [tile for tile in scan.tiles if tile.shape == scan.tiles[count // 2].shape]
     sampled = alike[:: -(-len(alike) // _PATTERN_TILES)] if len(alike) >= _LEAST_FOR_PATTERN else []
 
-    def band(tile: Tile) -> Pixels:
-        return backend.download(detail(matcher.field([matcher.pixels(tile)], factor), 2).filled())
+    def shrunk(tiles: list[Tile]) -> Field:
+        pictures = (matcher.pixels(tile) for tile in tiles)
+        return matcher.field([picture[: len(picture) // factor * factor] for picture in pictures], factor)
 
-    pattern = _median(list(in_order(band, sampled, backend, client))) if sampled else np.empty(0)
+    def bands(tiles: list[Tile]) -> Pixels:
+        return backend.download(detail(shrunk(tiles), 2).filled())
 
-    def thumbnail(tile: Tile) -> tuple[Pixels, Pixels]:
-        field = matcher.field([matcher.pixels(tile)], factor)
-        own = detail(field, 2)
-        own = own.holding(own.values - backend.upload(pattern)) if own.values.shape == pattern.shape else own
+    layers = list(chain.from_iterable(in_order(bands, _batches(sampled, backend), backend, client)))
+    pattern = _median(layers) if layers else np.empty(0)
+
+    def thumbnails(tiles: list[Tile]) -> tuple[Pixels, Pixels]:
+        own = detail(field := shrunk(tiles), 2)
+        if own.grid.shape == pattern.shape:
+            own = own.holding(own.values - backend.upload(pattern))
         stored = (own.holding(levelled(own)).filled() * _STEPS).clip(-127, 127).astype(np.int8)
-        return backend.download(stored)[0], backend.download(field.shrunk((step, step)).values)[0]
+        return backend.download(stored), backend.download(field.shrunk((step, step)).values)
 
-    made = []
-    for pair in in_order(thumbnail, scan.tiles, backend, client):
-        made.append(pair)
-        progress("Reading tiles", 0.35 * len(made) / count)
-    return Thumbnails(factor, factor * step, *map(list, zip(*made, strict=True)))
+    made = Thumbnails(factor, factor * step, [], [])
+    for details, overviews in in_order(thumbnails, _batches(scan.tiles, backend), backend, client):
+        made.details.extend(details)
+        made.overviews.extend(overviews)
+        progress("Reading tiles", 0.35 * len(made.details) / count)
+    return made
+
+
+def _batches(tiles: list[Tile], backend: Backend) -> Iterator[list[Tile]]:
+    """Runs of tiles of one shape, as many as are best taken in one launch."""
+    for shape, run in groupby(tiles, key=lambda tile: tile.shape):
+        while batch := list(islice(run, max(backend.batch_bytes // (4 * prod(shape)), 1))):
+            yield batch
 
 
 def _median(layers: list[Pixels]) -> Pixels:

@@ -10,6 +10,7 @@ from gpureg.backends import cuda
 from gpureg.backends.selection import get_backend
 from tests.scenes import error, motion, pair
 from tests.standin.arrays import EVENTS
+from tests.stitching.scans import cut, grid
 
 
 def test_auto_checks_a_card_once_and_then_uses_it(standin):
@@ -72,6 +73,24 @@ def test_a_population_costs_one_launch_one_upload_and_one_download(standin):
     EVENTS.clear()
     scorer.score([motion((150, 170), turn) for turn in range(40)])
     assert +EVENTS == {"launch": 1, "upload": 1, "download": 1}
+
+
+def test_a_registration_waits_for_the_card_fewer_than_twenty_times(standin):
+    get_backend("cuda")
+    EVENTS.clear()
+    assert gpureg.register(*pair()[:2], backend="cuda").reliable
+    assert EVENTS["download"] < 20
+
+
+def test_tiles_share_the_launches_that_make_their_thumbnails(standin):
+    def launches(columns):
+        tiles, stage, _ = cut(grid(columns, 2), side=64, step=50)
+        EVENTS.clear()
+        gpureg.stitch(tiles, stage, align=False, backend="cuda")
+        return EVENTS["launch"]
+
+    get_backend("cuda")
+    assert launches(2) == launches(8)
 
 
 def test_a_population_too_large_for_one_launch_is_split(standin, monkeypatch):

@@ -136,3 +136,12 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in trace.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "numba", "cupy", "PIL", "rich"}
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
+def test_pictures_that_state_no_size_do_not_load_itk(tmp_path, suffix):
+    gpureg.write(path := tmp_path / f"a{suffix}", (texture((64, 64)) * 255).astype(np.uint8))
+    code = "import sys, gpureg as g; g.save(g.register(*sys.argv[1:3]), sys.argv[3]); print(*sys.modules)"
+    assert "SimpleITK" not in subprocess.check_output(
+        [sys.executable, "-c", code, path, path, tmp_path / "out"], text=True
+    )

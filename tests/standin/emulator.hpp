@@ -25,7 +25,7 @@
 
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ thread_local  // one copy for all fibers, and legal after `extern`
 #define UNCHECKED __attribute__((no_sanitize("thread"), noinline))
 
@@ -140,6 +140,8 @@ Signature<Parameters...> signature_of(void (*)(Parameters...)) { return {}; }
 inline void __syncthreads() { emulator::barrier(); }
 inline unsigned atomicAdd(unsigned* to, unsigned n) { return __atomic_fetch_add(to, n, __ATOMIC_RELAXED); }
 inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
+inline float __ldg(const float* address) { return *address; }
+inline float __fdividef(float a, float b) { return a / b; }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 
 #define EXPORT(name)                                                                               \

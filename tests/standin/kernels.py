@@ -19,7 +19,7 @@ SHARED_BYTES = 48 * 1024
 
 @cache
 def library(code, flags):
-    names = re.findall(r"__launch_bounds__\(THREADS\)\s+(\w+)\(", code)
+    names = re.findall(r"__launch_bounds__\(THREADS[^)]*\)\s+(\w+)\(", code)
     source = HEADER.read_text() + code + "".join(f"\nEXPORT({name})" for name in names)
     path = BUILD / f"{hashlib.sha256(repr((source, flags)).encode()).hexdigest()[:16]}.so"
     if not path.exists():
