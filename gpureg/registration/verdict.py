@@ -21,7 +21,9 @@ APART = 0.04  # of the smaller image's side: nearer answers are the same answer
 _CHANCE = {2: 9.0, 3: 32.0}  # the least that a rival counts for when one look decides alone
 _REAL = 2.0  # times chance: evidence beyond this is a real likeness
 _TOGETHER = 0.78  # of that, when several looks agree
-_SUPPORT = 0.7  # what the margins above 1 of agreeing looks and of the witness must add up to
+_SUPPORT = (
+    0.68  # what the margins above 1 of agreeing looks and the witness must add up to, on a full overlap
+)
 _MOST_TESTIMONY = 0.3  # so that the witness cannot decide alone
 _PERFECT = 0.9  # correlations above this differ by resampling alone
 _OVERLAP_POWER = 0.65  # 0.5 would suit noise; more, because a sliver can match by one long edge
@@ -106,10 +108,10 @@ class Contest:
         backing = np.maximum(best / np.maximum(rival, _TOGETHER * self._chance) - 1, 1e-3 * best)
         support = np.array([backing[self.same(leaders, leader)].sum() for leader in leaders])
         chosen = int(np.argmax(support + 1e-6 * backing))
-        # Looks can outvote chance, but they all see the same real rival.
-        if reliable := bool(
-            support[chosen] + self._testimony > _SUPPORT and rival[chosen] < _REAL * self._chance
-        ):
+        # Looks can outvote chance, but all see the same real rival, and the same long edge in a sliver.
+        own = list(self.looks.values())[chosen]
+        backed = (support[chosen] + self._testimony) * np.sqrt(own.overlaps[own.evidence.argmax()]) > _SUPPORT
+        if reliable := bool(backed and rival[chosen] < _REAL * self._chance):
             reason = "the match is faint, but stands out from every other placement"
         elif best[chosen] > CLEAR_MARGIN * self._chance:
             reason = (

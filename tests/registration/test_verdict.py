@@ -12,11 +12,11 @@ PLACES = np.array([motion((1, 1), shift=0), motion((1, 1), shift=40)])
 SCENE = SimpleNamespace(ndim=2, scale_of=lambda _: 1.0, side=lambda _: 100.0, landmarks=lambda m: m[:, :2, 2])
 
 
-def verdict(best, rival, information):
+def verdict(best, rival, information, overlap=1.0):
     """Three looks agree on the evidence for two places, which have this mutual information."""
     contest = Contest(SCENE)
     for look in "abc":
-        contest.add(look, Matches(PLACES, np.array([best, rival]), np.ones(2), np.zeros(2)))
+        contest.add(look, Matches(PLACES, np.array([best, rival]), np.full(2, overlap), np.zeros(2)))
     contest.hear(SimpleNamespace(score=lambda finalists: np.resize(information, len(finalists))), PLACES[0])
     return contest.verdict()
 
@@ -36,3 +36,8 @@ def test_mutual_information_tips_a_faint_match_but_never_decides_alone(best, riv
     found = verdict(best, rival, information)
     assert found.reliable == reliable
     assert np.array_equal(found.matrix, PLACES[0])
+
+
+def test_a_faint_match_on_a_sliver_needs_more_backing():
+    assert verdict(11.5, 9, (0.3, 0.2)).reliable
+    assert not verdict(11.5, 9, (0.3, 0.2), overlap=0.3).reliable
