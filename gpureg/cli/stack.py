@@ -8,6 +8,8 @@ from typer import Argument, Option
 import gpureg
 from gpureg.cli import common
 
+_LISTED = 5  # failed frames
+
 
 def stack(
     series: Annotated[Path, Argument(help="A multi-page TIFF, a .npy file, or a folder of frames.")],
@@ -28,16 +30,21 @@ def stack(
     from gpureg.stacks.aligned import stack_outputs
 
     choose("interpolation", interpolation, INTERPOLATIONS)
-    stack_outputs(output, overwrite=overwrite, inputs=[series])
+    _, table = stack_outputs(output, overwrite=overwrite, inputs=[series])
     aligned = gpureg.register_stack(
         series, transform, reference=reference, channel=channel, backend=backend, progress=True
     )
     aligned.write(output, interpolation=interpolation, overwrite=overwrite, progress=True)
     failed = {index: reason for index, reason in enumerate(aligned.reasons) if not aligned.reliable[index]}
-    lines = [f"Frame {index} failed: {reason}." for index, reason in list(failed.items())[:10]]
-    lines.append(
-        f"Wrote {output}: {len(aligned.reasons) - len(failed)} of {len(aligned.reasons)} frames aligned."
-    )
+    count = len(aligned.reasons)
+    lines = [f"Frame {index} failed: {reason}." for index, reason in list(failed.items())[:_LISTED]]
+    if len(failed) > _LISTED:
+        lines.append(f"{len(failed) - _LISTED} more failed; see {table}.")
+    if len(failed) > count / 4 and reference.lower() != "previous":
+        lines.append(
+            "If the scene changes along the series, as in serial sections, use --reference previous."
+        )
+    lines.append(f"Wrote {output}: {count - len(failed)} of {count} frames aligned.")
     record = {
         "matrices": aligned.matrices.tolist(),
         "reliable": aligned.reliable.tolist(),

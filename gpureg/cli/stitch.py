@@ -74,6 +74,6 @@ def stitch(
     }
     lines = [
         *common.verdict(mosaic.reliable, mosaic.reason, mosaic.notes),
-        f"Wrote {output}; see {outputs[2].name}.",
+        f"Wrote {output}; see {outputs[2]}.",
     ]
     common.finish(record, lines, as_json=as_json, reliable=mosaic.reliable)

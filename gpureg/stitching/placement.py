@@ -165,4 +165,5 @@ def _verdict(scan: Scan, placed_by: list[str], main: Flags, residuals: Floats) -
     has_loops = len(residuals) >= count - by_stage
     agreeing = f" that agree to {typical:.2g} px" * has_loops
     staged = f", and {by_stage} with no seam by the stage" * (by_stage > 0)
-    return (True, f"{count - by_stage} tiles are placed by {len(residuals)} seams{agreeing}{staged}")
+    seams = f"{len(residuals)} seams" if len(residuals) > 1 else "one seam"
+    return True, f"{count - by_stage} tiles are placed by {seams}{agreeing}{staged}"

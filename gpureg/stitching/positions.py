@@ -12,7 +12,7 @@ from gpureg.arrays import Floats
 from gpureg.errors import InputError
 from gpureg.geometry.grid import METRES, PIXEL
 from gpureg.io.formats.microscopy import length_unit
-from gpureg.io.images import reading
+from gpureg.io.images import reading, suffix_of
 from gpureg.io.points import stated_unit
 from gpureg.io.tables import read_table
 from gpureg.stitching.tiles import Tile
@@ -69,10 +69,16 @@ class Positions(NamedTuple):
             forms = ((file.name, file.stem, f"{file.parent.name}/{file.name}") for file in tile.files)
             for name in chain([tile.name], *forms):
                 owners.setdefault(name.lower(), set()).add(index)
-        rows: dict[int, int] = {}
-        for row, name in enumerate(self.names):
+
+        def owning(name: str) -> set[int]:
             parts = PurePosixPath(name.lower().replace("\\", "/")).parts
-            found = next(filter(None, (owners.get("/".join(parts[k:])) for k in range(len(parts)))), set())
+            return next(filter(None, (owners.get("/".join(parts[k:])) for k in range(len(parts)))), set())
+
+        matches = list(map(owning, self.names))
+        if not any(matches):  # the tiles may have been converted to another format since
+            matches = [owning(name.lower().removesuffix(suffix_of(Path(name)))) for name in self.names]
+        rows: dict[int, int] = {}
+        for row, (name, found) in enumerate(zip(self.names, matches, strict=True)):
             if len(found) != 1:
                 fault = "fits several tiles" if found else "is missing from the tiles"
                 raise InputError(f"{self.path} names {name}, which {fault}")

@@ -182,3 +182,29 @@ def test_a_channel_of_noise_is_passed_over_for_matching():
     noise = np.random.default_rng(0).integers(0, 60000, (6, *TILES[0].shape), np.uint16)
     tiles = [gpureg.Image.from_array(np.stack(both), axes="cyx") for both in zip(noise, TILES, strict=True)]
     assert misplacement(gpureg.stitch(tiles, STAGE).positions, TRUTH).max() < 0.05
+
+
+def test_a_layout_still_fits_tiles_that_were_converted_to_another_format(tmp_path):
+    tiles, stage, _ = cut(grid(2, 2))
+    for index, tile in enumerate(tiles):
+        gpureg.write(tmp_path / f"t.{index}.png", tile)
+    rows = [f"T.{index}.TIF; ; ({x}, {y})" for index, (x, y) in enumerate(stage)]
+    (tmp_path / "TileConfiguration.txt").write_text("\n".join(["dim = 2", *rows[::-1]]))
+    np.testing.assert_allclose(open_scan(tmp_path).stage, stage)
+
+
+def test_a_czi_mosaic_keeps_its_channels_and_pixel_size(tmp_path):
+    from pylibCZIrw.czi import create_czi
+
+    tiles, stage, truth = cut(grid(3, 2), whole=True)
+    with create_czi(str(path := tmp_path / "scan.czi")) as file:
+        for tile, place in zip(tiles, stage.astype(int).tolist(), strict=True):
+            for channel in range(2):
+                file.write(tile[..., None] // (1 + channel), tuple(place), {"C": channel})
+        file.write_metadata(channel_names={0: "DAPI", 1: "GFP"}, scale_x=5e-7, scale_y=5e-7)
+    mosaic = gpureg.stitch(path)
+    assert misplacement(mosaic.positions, truth).max() < 0.05
+    assert mosaic.canvas.channel_names == ("DAPI", "GFP")
+    np.testing.assert_allclose(mosaic.canvas.grid.spacing, 0.5)
+    x, y = mosaic.positions[0].round().astype(int)
+    assert np.array_equal(mosaic.fuse()[y : y + 100, x : x + 100, 1], tiles[0][:100, :100] // 2)

@@ -45,7 +45,9 @@ copy_four: Callable[[Any, Any, Any, Any], None] = intrinsic(_copy_four)
 
 @cache
 def _announce() -> None:
-    logging.getLogger("gpureg").warning("Compiling CPU kernels. They are cached, so this happens once.")
+    logging.getLogger("gpureg").warning(
+        "Compiling CPU kernels for this kind of image. They are kept for next time."
+    )
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
