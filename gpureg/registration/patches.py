@@ -10,7 +10,7 @@ from gpureg.metrics.protocol import Metric
 from gpureg.registration.scene import Scene
 from gpureg.registration.views import View
 
-_PATCHES = {2: 20, 3: 16}
+_PATCHES = {2: 16, 3: 16}
 _WIDTH = {2: 36, 3: 14}  # of a patch, in pixels of its level
 _SLACK = 3  # pixels around a moving patch, for the search and for the filters' edges
 _SURVEY_PIXELS = {2: 48, 3: 16}

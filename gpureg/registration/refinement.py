@@ -19,10 +19,11 @@ from gpureg.surrogates.schedule import Surrogate
 
 _SURROUND = {2: 1.5, 3: 2.0}  # pixels; narrower than the search's, which sharpens the peak
 _JUMP = 4.5  # at most, between levels: each level's answer is good to well under a fifth of its pixel
-_SAMPLES = {2: 32_000, 3: 12_000}  # at full resolution; other levels take half
+_SAMPLES = {2: (8000, 32_000), 3: (6000, 12_000)}  # at the coarser levels, and at the finest
 _MARGIN = 2.0  # pixels left out along the fixed border, beyond which the other image may be padded
 _CLOUD = 0.5  # pixels
-_SETTLED = (0.8, 0.3)  # cloud radii of the last step: at the coarser levels, and at the finest
+_ROUGHLY, _FINELY = 0.8, 0.3  # cloud radii: a climb ends with a step this short
+_FAINT = 0.25  # a correlation; below it, noise moves the top by more than a fine step
 _REACH = 2.0  # pixels, for an optimizer that the user names
 _EVALUATIONS = 500  # for each parameter and level, likewise
 _BEST_CORRELATION = 0.95  # beyond this, resampling and not noise limits the accuracy
@@ -41,7 +42,8 @@ class _Top(NamedTuple):
 
 def refine(scene: Scene, matrix: Floats, recipe: Recipe, trace: Trace) -> Floats:
     """Climb at ever finer levels, for as long as they pin the answer down better."""
-    scale, doubt, places, metric = float(scene.scale_of(matrix)), np.inf, None, recipe.metric
+    scale, metric = float(scene.scale_of(matrix)), recipe.metric
+    doubt, faint, places = np.inf, False, None
     surround = _SURROUND[scene.ndim]
     look = Plain(metric) if metric else Guide(surround=surround)
     view = look.view(scene, _whole_pixels(scene, scale), scale)
@@ -54,9 +56,9 @@ def refine(scene: Scene, matrix: Floats, recipe: Recipe, trace: Trace) -> Floats
             view = patch_view(scene, metric or Orientation(surround=surround), matrix, places, resolution)
         trace.begin(f"Refining at {resolution:.3g} {scene.fixed.grid.unit}", 0.8 + 0.2 * index / len(levels))
         last = index == len(levels) - 1
-        stage = Stage(scene, view, _SAMPLES[scene.ndim] // (2 - last), _MARGIN, recipe.sampling)
+        stage = Stage(scene, view, _SAMPLES[scene.ndim][last], _MARGIN, recipe.sampling)
         if recipe.optimizer is None:
-            top = _by_newton(stage, matrix, _SETTLED[last], trace)
+            top = _by_newton(stage, matrix, _FINELY if last and not faint else _ROUGHLY, trace)
         else:
             top = _by_optimizer(stage, matrix, recipe.optimizer, recipe.surrogate, trace)
         trace.record(top.score)
@@ -64,7 +66,7 @@ def refine(scene: Scene, matrix: Floats, recipe: Recipe, trace: Trace) -> Floats
             break
         matrix = top.matrix if np.isfinite(top.score) else matrix
         if metric is None:
-            doubt = level_doubt
+            doubt, faint = level_doubt, top.score < _FAINT
             if top.score < _ALIKE[scene.ndim]:
                 break
     return matrix
