@@ -58,7 +58,7 @@ def _near_pair(image: np.ndarray, sensor=other_sensor) -> tuple[np.ndarray, np.n
 
 
 def _models() -> Iterator[Row]:
-    for side in (160, 512, 3000):
+    for side in (160, 512, 2000):
         fixed, turned, _ = turned_pair(photograph(side))
         for model in MODELS:
             moving = np.roll(other_sensor(fixed), side // 9, 1) if model == "translation" else turned

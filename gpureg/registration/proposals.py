@@ -11,7 +11,6 @@ from gpureg.imaging.correlation import Correlator, highest_peaks
 from gpureg.imaging.field import Field
 from gpureg.metrics.orientation import Orientation
 from gpureg.registration.rivals import Rivals
-from gpureg.registration.scene import Scene
 from gpureg.registration.stage import LEAST_OVERLAP, Stage
 from gpureg.registration.views import View
 
@@ -71,36 +70,42 @@ def _foreground_centre(field: Field) -> Floats:
     return np.asarray(project(field.grid.to_world, foreground.mean(axis=0, keepdims=True))[0])
 
 
-def propose_by_correlation(stage: Stage, view: View, changes: Floats, turns: Floats) -> Rivals:
+def propose_by_correlation(
+    stage: Stage, view: View, changes: Floats, turns: Floats, padding: float
+) -> Rivals:
     """The best shifts for every linear map `start @ turn @ change`, at the view's scale.
 
     The changes apply to the fixed image and the quarter turns to the moving one, so that their
-    product costs only their sum in warps and forward FFTs.
+    product costs only their sum in warps and forward FFTs. Those are padded by this share of the
+    smaller side.
     """
     scene, pixel, scale = stage.scene, stage.resolution, view.scale
     fixed, moving = _Resampler(view.fixed, pixel), _Resampler(view.moving, pixel)
     frames = scene.start_linear * (scale / scene.start_scale) @ turns
     template = fixed.shape(np.linalg.inv(changes), _TEMPLATE_REACH if len(changes) > 1 else 1)
-    alone, together = (prod(_fft_size(moving.shape(f), template)) for f in (frames[:1], frames))
-    groups = [frames] if together < 2.5 * alone else frames[:, None]
-    least = LEAST_OVERLAP * stage.pixels
-    return Rivals.join(
-        [_correlate(scene, fixed, moving, changes, group, template, least) for group in groups]
-    )
+
+    def padded(group: Floats) -> Shape:
+        sides = zip(moving.shape(group), template, strict=True)
+        return tuple(next_fast_len(max(both) + int(padding * min(both)), real=True) for both in sides)
+
+    groups = [(frames, size := padded(frames))]
+    if prod(size) >= 2.5 * prod(padded(frames[:1])):  # a long image, turned, needs a far larger square
+        groups = [(frame, padded(frame)) for frame in frames[:, None]]
+    return Rivals.join([_correlate(stage, fixed, moving, changes, template, *group) for group in groups])
 
 
 def _correlate(
-    scene: Scene,
+    stage: Stage,
     fixed: _Resampler,
     moving: _Resampler,
     changes: Floats,
-    frames: Floats,
     template: Shape,
-    least: float,
+    frames: Floats,
+    size: Shape,
 ) -> Rivals:
+    scene, least = stage.scene, LEAST_OVERLAP * stage.pixels
     backend, xp, ndim = fixed.field.backend, fixed.field.backend.xp, scene.ndim
     target, undone = moving.shape(frames), np.linalg.inv(changes)
-    size = _fft_size(target, template)
     # The shift, in x, y[, z], of the template's middle from the target's at each position.
     period, first = np.array(size[::-1]), _middle(template) - _middle(target)
     footprint = fixed.footprints(undone[:: max(len(undone) // _COVER_TEMPLATES, 1)], template).mean(axis=0)
@@ -128,13 +133,6 @@ def _correlate(
         return Rivals(matrices.reshape(-1, ndim + 1, ndim + 1), peaks.heights.ravel())
 
     return Rivals.join(backend.map(best_shifts, range(0, len(changes), correlator.batch)))
-
-
-def _fft_size(target: Shape, template: Shape) -> Shape:
-    """Large enough that only overlaps too small to count wrap onto ones that do."""
-    return tuple(
-        next_fast_len(max(a, b) + min(a, b) // 2, real=True) for a, b in zip(target, template, strict=True)
-    )
 
 
 def _middle(shape: Shape) -> Floats:

@@ -30,7 +30,7 @@ class Round:
         judge_pixels: A side of the smaller image in that view.
         by_centres: Lay the images' centres of mass together instead of trying every shift.
         shears: Also try stretches along the diagonals.
-        hasty: Take fewer steps, and let the round count only if its winner is beyond doubt.
+        hasty: Pad less and take fewer steps, and let the round count only if its winner is beyond doubt.
         band: Which band of scales is searched; 0 is the one around the start.
     """
 
@@ -71,7 +71,7 @@ class Round:
 _GRAIN, _FINE_GRAIN, _OUTLINE = Guide(200, outline=0.6), Guide(400), Guide()
 _QUICK_GRAIN = Guide(200)
 _PLANE = (
-    Round("a first look", _QUICK_GRAIN, 32, 40, 8, _QUICK_GRAIN, 100, hasty=True),
+    Round("a first look", _QUICK_GRAIN, 32, 40, 6, _QUICK_GRAIN, 100, hasty=True),
     Round("edges", _GRAIN, 44, 64, 16, _GRAIN, 100),
     Round("fine texture", _FINE_GRAIN, 64, 96, 32, _FINE_GRAIN, 160, shears=True),
     Round("outlines", _OUTLINE, 24, 40, 32, _OUTLINE, 56, shears=True),

@@ -15,6 +15,7 @@ from gpureg.registration.verdict import APART, Contest, Matches, weigh
 from gpureg.registration.views import Plain
 
 _CLIMB = ParabolicClimb()
+_PADDING = (1 / 2, 1 / 3)  # at a half, only overlaps too small to count wrap; a hasty round risks more
 _FINALISTS = 6
 _REACH = 3.0  # pixels of the view that is climbed
 _SAME_PEAK = 2.5  # pixels of that view
@@ -55,8 +56,10 @@ def _scout(scene: Scene, round_: Round, trace: Trace) -> Rivals:
     stage = Stage(scene, view, round_.pixels * _SCOUT_SAMPLES[scene.ndim])
     starts = np.array([scene.start] if round_.band == 0 else np.empty((0, *scene.start.shape)))
     if len(changes):
-        propose = propose_by_centres if round_.by_centres else propose_by_correlation
-        proposals = propose(stage, view, changes, turns)
+        if round_.by_centres:
+            proposals = propose_by_centres(stage, view, changes, turns)
+        else:
+            proposals = propose_by_correlation(stage, view, changes, turns, _PADDING[round_.hasty])
         proposals = proposals.take(np.flatnonzero(scene.allows(proposals.matrices)))
         best = proposals.distinct(scene, round_.rivals * (1 + scene.model.scales), _REACH * stage.pixel)
         starts = np.concatenate([starts, best.matrices])
@@ -70,7 +73,9 @@ def _judge(scene: Scene, round_: Round, starts: Floats, trace: Trace) -> Matches
     view = round_.judge.view(scene, round_.judge_pixels, scale)
     stage = Stage(scene, view, round_.judge_pixels * _JUDGE_SAMPLES[scene.ndim])
     apart = max(APART * scene.side(scale) * scale, _SAME_PEAK * stage.pixel)
-    finalists = _climb(stage, starts, trace, extra=1 - round_.hasty).distinct(scene, _FINALISTS + 1, apart)
+    finalists = _climb(stage, starts, trace, extra=-1 if round_.hasty else 1).distinct(
+        scene, _FINALISTS + 1, apart
+    )
     return weigh(stage, finalists.matrices) if len(finalists.matrices) else None
 
 
