@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+from gpureg.report.previews import checkerboard, grey, previews
 from PIL import Image
 from skimage import color, data, filters, transform
 
 import gpureg
-from gpureg.report.previews import checkerboard, grey, previews
 
 HERE = Path(__file__).parent
 

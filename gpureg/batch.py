@@ -4,27 +4,28 @@ import hashlib
 import json
 import os
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from gpureg.backends.selection import get_backend
 from gpureg.errors import FileError, InputError, OutputExistsError, choose
-from gpureg.geometry.image import Image
 from gpureg.geometry.models import MODELS
-from gpureg.io.images import PathLike, read
+from gpureg.io.images import PathLike, file_stamp
 from gpureg.io.pairs import read_pairs
 from gpureg.io.staging import check_free, remove_unfinished, staged, staged_folder
 from gpureg.io.tables import write_table
-from gpureg.parallel import completed, connected
+from gpureg.parallel import completed, connected, one_ahead, threaded
 from gpureg.progress import Progress, reporting
 from gpureg.recipe import Recipe
+from gpureg.registration.many import Outcome, register_each
+from gpureg.registration.output import check_folder, save
 from gpureg.registration.pairwise import register
-from gpureg.report.registration import check_folder, save
+from gpureg.registration.problem import PairInputs, Settings
 
 FORMAT = 1
 _MARK = "batch.json"  # in the output folder it claims the folder; in a pair's it says that the pair is done
@@ -42,7 +43,11 @@ _COLUMNS = (
     "unit",
     "format",
 )
-_READ_AHEAD = 2
+_PAIRS_A_TASK = (
+    64  # at most, on a cluster: enough to share launches, and little to repeat if a worker is lost
+)
+_TASKS_A_THREAD = 4  # at least, so that the workers end together
+_WRITTEN_AT_ONCE = 64  # results that may wait for the disk while the next pairs are aligned
 
 Row = dict[str, Any]
 
@@ -56,7 +61,7 @@ class _Job:
 
     def key(self) -> str:
         """Changes when a file or a setting does."""
-        files = {role: _stamp(Path(path)) for role, path in self.paths.items()}
+        files = {role: file_stamp(Path(path)) for role, path in self.paths.items()}
         settings = {name: repr(value) for name, value in self.options.items() if name != "backend"}
         return hashlib.sha256(json.dumps([files, settings, self.report], sort_keys=True).encode()).hexdigest()
 
@@ -116,8 +121,8 @@ def register_batch(
         _claim(folder, jobs, table, overwrite)
         rows = {job.folder: None if overwrite else job.stored() for job in jobs}
         missing = list({job.folder: job for job in jobs if rows[job.folder] is None}.values())
-        tasks = _read_ahead(missing) if cluster is None else ((job, (job,)) for job in missing)
-        for done, (job, outcome) in enumerate(completed(_run, tasks, cluster, _failure), 1):
+        outcomes = zip(missing, _run(missing), strict=True) if cluster is None else _spread(missing, cluster)
+        for done, (job, outcome) in enumerate(outcomes, 1):
             rows[job.folder] = job.row(**outcome)
             tell(f"{done} of {len(missing)} pairs", done / len(missing))
     results = [rows[job.folder] or {} for job in jobs]
@@ -149,11 +154,6 @@ def _names(listed: list[dict[str, str]]) -> list[str]:
     ]
 
 
-def _stamp(path: Path) -> list[Any]:
-    files = sorted(path.rglob("*")) if path.is_dir() else [path] * path.exists()
-    return [str(path), *((status.st_size, status.st_mtime_ns) for status in map(Path.stat, files))]
-
-
 def _claim(folder: Path, jobs: list[_Job], table: Path | None, overwrite: bool) -> None:
     """Only a folder that a batch has marked as its own is changed without `overwrite`."""
     check_free([folder / "results.csv"], overwrite=True, inputs=[table])
@@ -168,29 +168,47 @@ def _claim(folder: Path, jobs: list[_Job], table: Path | None, overwrite: bool) 
     remove_unfinished(folder)
 
 
-def _load(job: _Job) -> tuple[str, dict[str, Image]]:
-    if lacking := [role for role in _IMAGES[:2] if role not in job.paths]:
-        raise InputError(f"the row has no {lacking[0]} image")
-    return job.key(), {role: read(path) for role, path in job.paths.items()}
+def _spread(jobs: list[_Job], cluster: Any, most: int = _PAIRS_A_TASK) -> Iterator[tuple[_Job, Row]]:
+    """Each job's outcome from a cluster. The pairs of a task that kills its workers are tried again alone."""
+    threads = max(sum(cluster.nthreads().values()), 1)
+    size = min(len(jobs) // (_TASKS_A_THREAD * threads) + 1, most)
+    tasks = ((own := jobs[start : start + size], (own,)) for start in range(0, len(jobs), size))
+    for own, outcomes in completed(_run_task, tasks, cluster, lambda error: [_failure(error)]):
+        yield from zip(own, outcomes, strict=True) if len(outcomes) == len(own) else _spread(own, cluster, 1)
 
 
-def _read_ahead(jobs: list[_Job]) -> Iterator[tuple[_Job, tuple[Any, ...]]]:
-    with ThreadPoolExecutor(1) as reader:
-        waiting: deque[tuple[_Job, tuple[Any, ...]]] = deque()
-        for job in jobs:
-            waiting.append((job, (job, reader.submit(_load, job))))
-            if len(waiting) > _READ_AHEAD:
-                yield waiting.popleft()
-        yield from waiting
+def _run_task(jobs: list[_Job]) -> list[Row]:
+    return list(_run(jobs))
 
 
-def _run(job: _Job, loading: Future[tuple[str, dict[str, Image]]] | None = None) -> Row:
+def _run(jobs: list[_Job]) -> Iterator[Row]:
+    """Each job's outcome. While some pairs are aligned, later ones are read and earlier ones written."""
+    if not jobs:
+        return
+    options = {"transform": "rigid", **(register.__kwdefaults__ or {}), **jobs[0].options}
+    methods = [options[name] for name in Recipe._fields]
+    settings = Settings.of(
+        options["transform"], methods, options["limits"], options["channel"], options["backend"]
+    )
+    # Keys are taken before the files are read, so that a file which changes meanwhile is done again.
+    keys = [job.key() for job in jobs]
+    given: Iterator[dict[str, Any]] = (
+        {"fixed": None, "moving": None, **options, **job.paths} for job in jobs
+    )
+    inputs = (PairInputs(*(own[name] for name in PairInputs._fields)) for own in given)
+    results = (result for _, result in register_each(inputs, settings))
+    waves = one_ahead(iter(lambda: list(islice(results, _WRITTEN_AT_ONCE)), []))
+    yield from threaded(lambda own: _publish(*own), zip(jobs, keys, chain.from_iterable(waves), strict=True))
+
+
+def _publish(job: _Job, key: str, result: Outcome) -> Row:
     try:
         (job.folder / _MARK).unlink(missing_ok=True)
         remove_unfinished(job.folder)
-        key, images = loading.result() if loading else _load(job)
-        arguments: dict[str, Any] = {**job.options, **images}
-        result = register(**arguments)
+        if lacking := [role for role in _IMAGES[:2] if role not in job.paths]:
+            raise InputError(f"the row has no {lacking[0]} image")
+        if isinstance(result, Exception):
+            raise result
         save(result, job.folder, report=job.report, overwrite=True)
         outcome: Row = {
             "status": "done" if result.reliable else "doubtful",

@@ -10,21 +10,22 @@ from gpureg.arrays import Floats
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, TooLargeError
-from gpureg.geometry.image import host_array
+from gpureg.geometry.grids import Grids
 from gpureg.geometry.worlds import share_world
-from gpureg.imaging.field import Field
-from gpureg.imaging.grey import Grey
+from gpureg.imaging.features import FeatureBatch, grey_batch
+from gpureg.imaging.grey import Grey, pixel_batch
+from gpureg.interchange import host_array
 from gpureg.io.images import ImageLike, as_image, as_mask
 from gpureg.memory import require_memory
 from gpureg.methods import method
 from gpureg.metrics import METRICS
-from gpureg.metrics.comparison import Comparison, features
+from gpureg.metrics.comparison import Comparison
 from gpureg.metrics.protocol import Metric
-from gpureg.metrics.sampling import SAMPLINGS, AllPixels, RandomPixels, Sampling
+from gpureg.metrics.sampling import SAMPLINGS, AllPixels, DrawnSamples, RandomPixels, Sampling
 from gpureg.settings import require_integer
 
 _MOST_PIXELS = 2**31 - 2**24  # the kernels index with 32 bits
-_BYTES_A_PIXEL = 16
+_BYTES_A_PIXEL = 20
 
 
 class Scorer:
@@ -34,7 +35,7 @@ class Scorer:
     points outside the moving image or a mask are left out.
 
     Args:
-        fixed: A NumPy or CuPy array, a path or an `Image`.
+        fixed: A NumPy, CuPy, PyTorch or JAX array, a path or an `Image`.
         moving: Likewise.
         metric: A metric's name or object.
         bins: Of a histogram metric, along each axis. By default the metric's own, which is 32.
@@ -78,8 +79,9 @@ class Scorer:
         greys = [Grey.of(image, mask, channel) for image, mask in zip(world[:2], masks, strict=True)]
         self.backend, self._side = get_backend(backend), world.fixed.ndim + 1
         with self.backend.active():
-            first, second = (features(self.metric, whole_field(grey, self.backend)) for grey in greys)
-            self._comparison = Comparison(self.metric, first, second, points, seed)
+            first, second = (self.metric.features(whole_image(grey, self.backend)) for grey in greys)
+            drawn = DrawnSamples(points, first, np.ones(1, int), np.array([seed]))
+            self._comparison = Comparison(self.metric, first, second, drawn)
 
     def score(self, matrices: ArrayLike) -> Floats:
         """Score (..., 3, 3) or (..., 4, 4) matrices from fixed to moving, in the images' world.
@@ -87,22 +89,27 @@ class Scorer:
         Higher is better. A matrix that leaves no point to compare, or is not finite, scores -inf.
         """
         side = self._side
-        given = matrices if np.size(matrices) == 0 else host_array(matrices, "the matrices")
+        given = matrices if 0 in np.shape(matrices) else host_array(matrices, "the matrices")
         values = np.asarray(given, float)
         if values.shape[-2:] != (side, side):
             raise InputError(f"the matrices must have shape (n, {side}, {side}), not {values.shape}")
+        population = values.reshape(-1, side, side)
         with self.backend.active():
-            return self._comparison.score(values.reshape(-1, side, side)).values.reshape(values.shape[:-2])
+            return self._comparison.score(population, np.zeros(len(population), int)).values.reshape(
+                values.shape[:-2]
+            )
 
 
-def whole_field(grey: Grey, backend: Backend) -> Field:
+def whole_image(grey: Grey, backend: Backend) -> FeatureBatch:
     """Every pixel, windowed between the least and the greatest value."""
     if (pixels := prod(grey.grid.shape)) > _MOST_PIXELS:
         raise TooLargeError(
             f"{grey.name} has {pixels:,} pixels; at most {_MOST_PIXELS:,} can be scored at once"
         )
     require_memory(f"scoring every pixel of {grey.name}", pixels * _BYTES_A_PIXEL)
-    return grey.field(backend, grey.full_range())
+    grey, grids = grey.on(backend), Grids.of([grey.grid])
+    windows = np.array([grey.full_range(backend)])
+    return grey_batch(backend, pixel_batch([grey]), grids, windows, np.ones_like(grids.sizes))
 
 
 def _with_bins(metric: Metric, bins: int | None) -> Metric:

@@ -9,58 +9,46 @@ constexpr int MAX_BINS = 256;
 
 extern __shared__ unsigned dynamic_shared[];
 
-__device__ inline int bin_of(float value, int bins) {
-  return (int)fminf(value * bins + NUDGE * bins, bins - 1.0f);
+// The block's histogram. Its address is passed through a shuffle, or the compiler would work it out
+// again for every sample.
+__device__ inline unsigned* shared_histogram() {
+#ifdef __CUDA_ARCH__
+  const unsigned address = __cvta_generic_to_shared(dynamic_shared);
+  return (unsigned*)__cvta_shared_to_generic(__shfl_sync(~0u, address, 0));
+#else
+  return dynamic_shared;
+#endif
 }
 
-// Adds to a histogram. An even background sends most samples to one bin, so a run goes in at once.
-struct Tally {
-  unsigned* joint;
-  int bin;
-  unsigned run;
+__device__ inline unsigned bin_of(float value, int bins) {
+  return min((unsigned)(value * bins + NUDGE * bins), bins - 1u);
+}
 
-  __device__ void flush() {
-    if (run) atomicAdd(&joint[bin], run);
-    run = 0;
-  }
-  __device__ void add(int to, unsigned weight) {
-    if (to != bin) flush();
-    bin = to;
-    run += weight;
-  }
-};
-
-// Counts this block's share of the samples. With partial volumes, a sample's weights add to `unit`.
-__device__ inline void count(const Candidate& candidate, const float* __restrict__ points,
-                             const float* __restrict__ fixed, const float* __restrict__ moving,
-                             int channels, int samples, int bins, float unit, unsigned* joint) {
-  points = pinned(points + (long long)candidate.pair * DIM * samples);
-  fixed = pinned(fixed + (long long)candidate.pair * channels * samples);
-  moving = pinned(moving + (long long)candidate.pair * channels * candidate.pixels());
-  Tally tally{joint, 0, 0};
-  for (unsigned i = blockIdx.y * THREADS + threadIdx.x; i < samples; i += gridDim.y * THREADS) {
-    Cell cell;
-    if (!candidate.locate<INTERPOLATION == NEAREST>(points, samples, i, cell)) continue;
-    const float a = __ldg(fixed + i), b = interpolate<INTERPOLATION == NEAREST ? 0 : DIM>(moving, cell, cell.first);
-    if (isnan(a + b)) continue;
-    const int row = bin_of(a, bins) * bins;
+// Counts this block's share of the samples. Adding exactly 1 lets the hardware merge the threads
+// that meet in one bin, as most do on an even background. Partial volumes add up to `unit`.
+__device__ inline void count(const Candidate& candidate, int bins, float unit, unsigned* joint) {
+#pragma unroll 1
+  FOR_EACH(i, candidate.count) {
+    const Sample sample = candidate.sample(i);
+    Place place;
+    if (!candidate.locate<INTERPOLATION == NEAREST>(sample.words, place)) continue;
+    const float value = candidate.interpolate(place);
+    if (isnan(value)) continue;
+    const int row = bin_of(sample.words[DIM], bins) * bins;
     if constexpr (INTERPOLATION == PARTIAL_VOLUME) {
 #pragma unroll
       for (int corner = 0; corner < 1 << DIM; ++corner) {
         float weight = unit;
-        unsigned at = cell.first;
+        const float4* cell = place.cell + (corner & 1 ? CHANNELS : 0) + (corner & 2 ? candidate.size[0] * CHANNELS : 0);
 #pragma unroll
-        for (int k = 0; k < DIM; ++k) {
-          weight *= corner >> k & 1 ? cell.fraction[k] : 1.0f - cell.fraction[k];
-          at += corner >> k & 1 ? cell.step[k] : 0;
-        }
-        tally.add(row + bin_of(__ldg(moving + at), bins), (unsigned)(weight + 0.5f));
+        for (int k = 0; k < DIM; ++k) weight *= corner >> k & 1 ? place.fraction[k] : 1.0f - place.fraction[k];
+        if (weight < 0.5f) continue;
+        atomicAdd(&joint[row + bin_of(__ldg(corner & 4 ? candidate.behind(cell) : cell).x, bins)], (unsigned)(weight + 0.5f));
       }
     } else {
-      tally.add(row + bin_of(b, bins), 1);
+      atomicAdd(&joint[row + bin_of(value, bins)], 1u);
     }
   }
-  tally.flush();
 }
 
 __device__ inline double c_log_c(unsigned c) { return c > 1 ? c * log((double)c) : 0.0; }
@@ -116,27 +104,24 @@ __device__ inline void clear_shared(int cells) {
 // One block a candidate: warp, count in shared memory, and reduce. Asking for only four blocks
 // a processor leaves it 64 registers a thread, so that none spills.
 extern "C" __global__ void __launch_bounds__(THREADS, 4)
-histogram_sums(const float* candidates, const float* points, const float* fixed, const float* moving,
-               int channels, int samples, int width, int height, int depth, int bins, float unit,
-               double alpha, double* sums) {
-  const Candidate candidate(candidates + blockIdx.x * CANDIDATE_WORDS, width, height, depth);
+histogram_sums(POPULATION, int bins, double alpha, double* sums) {
+  const Candidate candidate(matrices, which, pairs, frames);
   clear_shared(bins * bins);
-  count(candidate, points, fixed, moving, channels, samples, bins, unit, dynamic_shared);
+  count(candidate, bins, pairs[which[blockIdx.x]].unit, shared_histogram());
   __syncthreads();
-  reduce(dynamic_shared, bins, alpha, sums + blockIdx.x * SUMS);
+  reduce(dynamic_shared, bins, alpha, sums + (long long)blockIdx.x * SUMS);
 }
 
 // For too few candidates to fill the card, or too many bins for shared memory: gridDim.y blocks a
 // candidate add to its zeroed histogram in global memory.
 extern "C" __global__ void __launch_bounds__(THREADS)
-histogram_count(const float* candidates, const float* points, const float* fixed, const float* moving,
-                int channels, int samples, int width, int height, int depth, int bins, float unit,
-                int in_shared, unsigned* joints) {
-  const Candidate candidate(candidates + blockIdx.x * CANDIDATE_WORDS, width, height, depth);
+histogram_count(POPULATION, int bins, int in_shared, unsigned* joints) {
+  const Candidate candidate(matrices, which, pairs, frames);
+  const float unit = pairs[which[blockIdx.x]].unit;
   unsigned* joint = joints + (long long)blockIdx.x * bins * bins;
-  if (!in_shared) return count(candidate, points, fixed, moving, channels, samples, bins, unit, joint);
+  if (!in_shared) return count(candidate, bins, unit, joint);
   clear_shared(bins * bins);
-  count(candidate, points, fixed, moving, channels, samples, bins, unit, dynamic_shared);
+  count(candidate, bins, unit, shared_histogram());
   __syncthreads();
   for (int i = threadIdx.x; i < bins * bins; i += THREADS)
     if (dynamic_shared[i]) atomicAdd(&joint[i], dynamic_shared[i]);
@@ -144,5 +129,5 @@ histogram_count(const float* candidates, const float* points, const float* fixed
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 histogram_reduce(const unsigned* joints, int bins, double alpha, double* sums) {
-  reduce(joints + (long long)blockIdx.x * bins * bins, bins, alpha, sums + blockIdx.x * SUMS);
+  reduce(joints + (long long)blockIdx.x * bins * bins, bins, alpha, sums + (long long)blockIdx.x * SUMS);
 }

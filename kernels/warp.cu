@@ -1,5 +1,5 @@
-// Resampling whole images, one thread an output pixel. The host defines DIM, ORDER, PIXEL and
-// THREADS. Positions are doubles: a float would be off by 0.002 pixels across a large scan.
+// Resampling whole images, one thread an output pixel. Follows common.cuh; the host defines DIM, ORDER
+// and PIXEL. Positions are doubles: a float would be off by 0.002 pixels across a large scan.
 
 constexpr int TAPS = ORDER + 1;
 
@@ -18,7 +18,7 @@ __device__ inline double tap_weight(double d) {
 template <int AXES>
 __device__ inline double blend(const PIXEL* __restrict__ pixels, const Taps& taps, double nodata) {
   if constexpr (AXES == 0) {
-    return (double)*pixels == nodata ? (double)__int_as_float(0x7fc00000) : (double)*pixels;
+    return (double)*pixels == nodata ? (double)missing() : (double)*pixels;
   } else {
     double total = 0;
 #pragma unroll

@@ -11,7 +11,7 @@ import gpureg
 from gpureg.imaging.grey import Grey
 from gpureg.metrics.components import Neighbourhoods
 from gpureg.metrics.regional import RIDGE
-from gpureg.scorer import whole_field
+from gpureg.scorer import whole_image
 from tests.scenes import mapped, motion, moved, pixel_points, texture
 from tests.test_scorer import SHAPES, images, joint_histogram, nmi
 
@@ -98,7 +98,7 @@ def test_the_component_and_its_information_equal_those_from_an_svd(backend, metr
     fixed, moving = map(unit, images(shape))
     fixed[..., 5:7, 8:11] = np.nan
     (component, a), (_, b) = (first_component(image, radius) for image in (fixed, moving))
-    values = whole_field(Grey.of(gpureg.Image.from_array(fixed)), backend).values[0]
+    values = whole_image(Grey.of(gpureg.Image.from_array(fixed)), backend).images.array(0)[0]
     found = metric(radius=radius).component(Neighbourhoods(backend, values, radius))
     np.testing.assert_allclose(np.abs(found.ravel()), np.abs(component), atol=2e-3)
     joint = np.histogram2d(unit(a)[~np.isnan(a)], unit(b)[~np.isnan(a)], 8, [(0, 1)] * 2)[0]

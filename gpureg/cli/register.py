@@ -41,7 +41,7 @@ def register(
     """Align MOVING to FIXED, at any angle and from any sensor."""
     from gpureg.errors import choose
     from gpureg.imaging.resampling import INTERPOLATIONS
-    from gpureg.report.registration import check_folder, describe_motion, record
+    from gpureg.registration.output import check_folder, describe_motion, record
 
     choose("interpolation", interpolation, INTERPOLATIONS)
     check_folder(output, overwrite=overwrite, inputs=(fixed, moving, fixed_mask, moving_mask))

@@ -52,8 +52,8 @@ def stitch(
     as_json: common.Json = False,
 ) -> None:
     """Place overlapping tiles and fuse them into one image."""
-    from gpureg.mosaic import mosaic_outputs
     from gpureg.stitching.blending import Blending
+    from gpureg.stitching.mosaic import mosaic_outputs
 
     outputs = mosaic_outputs(output, overwrite=overwrite, inputs=tiles)
     blending = Blending(

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import Flags, Pixels
-from gpureg.errors import InputError, InputTypeError, choose
+from gpureg.arrays import DeviceArray, Pixels, to_host
+from gpureg.errors import InputError, choose
 from gpureg.geometry.grid import Grid
+from gpureg.interchange import real_array
 
 AXES = {"yx": (2, None), "yxc": (3, 2), "cyx": (3, 0), "zyx": (3, None)}
 AXES |= {"zyxc": (4, 3), "czyx": (4, 0), "zcyx": (4, 1)}
@@ -21,7 +22,8 @@ class Image:
     """A 2D or 3D image with any number of channels. Make one by `from_array` or `gpureg.read`.
 
     Attributes:
-        pixels: Indexed [z, ]y, x, channel; there is always a channel axis.
+        pixels: Indexed [z, ]y, x, channel; there is always a channel axis. An image that came on a
+            card stays there, as a CuPy array.
         grid: Where the pixels lie.
         channel_axis: Where `array` puts the channels, or None if it has no such axis.
         colour: The channels are grey or red, green and blue, then alpha if their number is even.
@@ -31,7 +33,7 @@ class Image:
         path: The file or folder that it was read from.
     """
 
-    pixels: Pixels = field(repr=False)
+    pixels: DeviceArray = field(repr=False)
     grid: Grid
     channel_axis: int | None = None
     colour: bool = False
@@ -50,7 +52,7 @@ class Image:
         nodata: float | None = None,
         name: str = "the image",
     ) -> "Image":
-        """Wrap a NumPy or CuPy array.
+        """Wrap a NumPy, CuPy, PyTorch or JAX array, without copying it.
 
         Args:
             array: The pixels.
@@ -61,28 +63,34 @@ class Image:
             nodata: The value that marks a missing pixel.
             name: What messages call the image.
         """
-        values = host_array(array, name)
+        values = real_array(array, name)
         rank, channel_axis = choose("axes", axes or _usual_axes(values, name), AXES)
         if rank != values.ndim:
             raise InputError(f"{name} has shape {values.shape}, which does not fit the axes {axes!r}")
-        pixels = values[..., None] if channel_axis is None else np.moveaxis(values, channel_axis, -1)
-        grid = grid or Grid.of_pixels(pixels.shape[:-1])
+        pixels = values[..., None] if channel_axis is None else _moved_axis(values, channel_axis, rank - 1)
+        placed, grid = grid is not None, grid or Grid.of_pixels(pixels.shape[:-1])
         if grid.shape != pixels.shape[:-1]:
             raise InputError(f"{name} has shape {pixels.shape[:-1]} but its grid has {grid.shape}")
         if grid.ndim == 3 and len(pixels) == 1:
             pixels = pixels[0]
             grid = grid.flattened()
             channel_axis = channel_axis and channel_axis - 1
-        grid.check(name)
+        if placed:
+            grid.check(name)
         colour = channel_axis == grid.ndim == 2 and pixels.shape[-1] in (3, 4)
         return cls(pixels, grid, channel_axis, colour, nodata, name)
 
     @property
     def array(self) -> Pixels:
-        """The pixels, with the axes that they came with."""
+        """The pixels as a NumPy array, with the axes that they came with."""
+        return to_host(self.device_array)
+
+    @property
+    def device_array(self) -> DeviceArray:
+        """As `array`, but left on the card if the image is there."""
         if self.channel_axis is None:
             return self.pixels[..., 0]
-        return np.moveaxis(self.pixels, -1, self.channel_axis)
+        return _moved_axis(self.pixels, self.ndim, self.channel_axis)
 
     @property
     def ndim(self) -> int:
@@ -95,17 +103,17 @@ class Image:
         return self.colour and self.pixels.shape[-1] % 2 == 0
 
     @property
-    def opaque(self) -> Pixels:
+    def opaque(self) -> DeviceArray:
         """The pixels without their opacity."""
         return self.pixels[..., : self.pixels.shape[-1] - self.has_alpha]
 
-    def present(self) -> Flags | None:
+    def present(self) -> DeviceArray | None:
         """Which pixels are neither transparent nor no-data; None if the image can have neither."""
-        present: Flags | None = None
+        present = None
         if self.has_alpha:
             present = self.pixels[..., -1] > 0
         if self.nodata is not None and not np.isnan(self.nodata):
-            holds_data = np.asarray((self.pixels != self.nodata).any(axis=-1))
+            holds_data = (self.pixels != self.nodata).any(axis=-1)
             present = holds_data if present is None else present & holds_data
         return present
 
@@ -113,6 +121,10 @@ class Image:
         """The image with its file's own geometry, which may make it a volume of one slice."""
         grid = self.grid.native or self.grid
         return replace(self, pixels=self.pixels.reshape(*grid.shape, -1), grid=grid)
+
+    def on_host(self) -> "Image":
+        """The image with NumPy pixels."""
+        return replace(self, pixels=to_host(self.pixels))
 
     def with_grid(self, grid: Grid) -> "Image":
         """The same pixels, placed elsewhere."""
@@ -122,21 +134,11 @@ class Image:
         return np.array(self.array, dtype=dtype, copy=copy)
 
 
-def host_array(array: Any, name: str) -> Pixels:
-    """A NumPy array of real numbers in this machine's byte order, from any array-like."""
-    if hasattr(array, "__cuda_array_interface__"):
-        array = array.get()
-    if np.ma.is_masked(array):
-        array = array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
-    try:
-        values = np.asarray(array)
-    except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array") from error
-    if values.dtype.kind not in "buif":
-        raise InputTypeError(f"{name} must hold real numbers, not {values.dtype}")
-    if values.size == 0:
-        raise InputError(f"{name} is empty: its shape is {values.shape}")
-    return values.astype(values.dtype.newbyteorder("="), copy=False)
+def _moved_axis(values: DeviceArray, source: int, target: int) -> DeviceArray:
+    """As `np.moveaxis`, for an array of any module."""
+    order = [axis for axis in range(values.ndim) if axis != source]
+    order.insert(target, source)
+    return values.transpose(order)
 
 
 def _usual_axes(values: Pixels, name: str) -> str:

@@ -37,16 +37,16 @@ def carrying(linear: Floats, source: Floats, target: Floats) -> Floats:
 
 
 def project(matrices: Floats, points: Floats) -> Floats:
-    """Map (n, d) points by (..., d+1, d+1) matrices, giving (..., n, d)."""
+    """Map (..., n, d) points by (..., d+1, d+1) matrices, giving (..., n, d)."""
     mapped = points @ matrices[..., :-1].swapaxes(-1, -2) + matrices[..., None, :, -1]
     return mapped[..., :-1] / mapped[..., -1:]
 
 
 def jacobian(matrices: Floats, point: Floats) -> Floats:
-    """The (..., d, d) linear maps that the matrices come to near one point."""
+    """The (..., d, d) linear maps that the matrices come to near (..., d) points."""
     if is_affine(matrices):
         return matrices[..., :-1, :-1] / matrices[..., -1:, -1:]
-    mapped = matrices[..., :-1] @ point + matrices[..., -1]
+    mapped = (matrices[..., :-1] @ point[..., None])[..., 0] + matrices[..., -1]
     weight = mapped[..., -1, None, None]
     lean = mapped[..., :-1, None] / weight * matrices[..., -1:, :-1]
     return (matrices[..., :-1, :-1] - lean) / weight
@@ -70,13 +70,3 @@ def is_invertible(matrix: Floats) -> bool:
 def unit_corners(ndim: int) -> Floats:
     """The (2**d, d) corners of the unit square or cube."""
     return np.array(list(product((0.0, 1.0), repeat=ndim)))
-
-
-@cache
-def stretches(ndim: int) -> Floats:
-    """An orthonormal basis of the symmetric matrices with no trace: 2 in 2D and 5 in 3D."""
-    axes = np.eye(ndim)
-    basis = [np.diag(axes[:k].sum(0) - k * axes[k]) for k in range(1, ndim)]
-    for k in range(1, ndim):
-        basis += [np.outer(axes[j], axes[k]) + np.outer(axes[k], axes[j]) for j in range(k)]
-    return np.array([matrix / np.linalg.norm(matrix) for matrix in basis])

@@ -1,14 +1,14 @@
 """Motion models: parameters to matrices, a whole population at a time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpureg.arrays import Floats, Integers
+from gpureg.arrays import Floats
 from gpureg.errors import InputError, choose
-from gpureg.geometry.matrices import homogeneous, stretches, translation
+from gpureg.geometry.matrices import carrying, homogeneous, translation
 from gpureg.geometry.rotations import rotation
+from gpureg.geometry.tensors import traceless_basis
 
 
 @dataclass(frozen=True)
@@ -16,52 +16,49 @@ class Model:
     """A family of transforms. Each model can do all that the one before it in `MODELS` can."""
 
     name: str
-    turns: bool = False
+    rotates: bool = False
     scales: bool = False
-    stretches: bool = False
-    tilts: bool = False
+    shears: bool = False
+    perspective: bool = False
 
     def size(self, ndim: int) -> int:
         """The number of parameters."""
-        angles = ndim * (ndim - 1) // 2
-        shapes = len(stretches(ndim))
-        return ndim * (1 + self.tilts) + angles * self.turns + self.scales + shapes * self.stretches
+        angles, shears = ndim * (ndim - 1) // 2, len(traceless_basis(ndim))
+        return ndim * (1 + self.perspective) + angles * self.rotates + self.scales + shears * self.shears
 
-    def matrices(self, parameters: Floats, centre: Floats, radius: float) -> Floats:
-        """The (..., d+1, d+1) motions about `centre`; zero parameters give the identity.
+    def matrices(self, parameters: Floats, centre: Floats, radius: Floats | float) -> Floats:
+        """The (..., d+1, d+1) motions about (..., d) centres; zero parameters give the identity.
 
-        The parameters are the shift, then rotation, log scale, stretch and perspective, as far as
-        the model goes. One unit of any moves points by about one unit, where their root mean
-        square distance from the centre is `radius`.
+        The parameters are the shift, then rotation, log scale, shear and perspective, as far as the
+        model goes. One unit of any moves points by about one unit, where their root mean square
+        distance from the centre is the (..., 1) `radius`.
         """
-        ndim = len(centre)
-        angles, basis = ndim * (ndim - 1) // 2, stretches(ndim)
+        ndim = centre.shape[-1]
+        angles, basis = ndim * (ndim - 1) // 2, traceless_basis(ndim)
+        if not self.rotates:
+            return translation(parameters)
         relative = parameters[..., ndim:] / radius
-        linear = rotation(relative[..., :angles]) if self.turns else np.eye(ndim)
+        linear = rotation(relative[..., :angles])
         if self.scales:
-            linear = linear * np.exp(relative[..., angles, None, None])
-        if self.stretches:
-            amounts = relative[..., angles + 1 : angles + 1 + len(basis)] * np.sqrt(ndim)
-            linear = linear @ (np.eye(ndim) + np.einsum("...k,kij->...ij", amounts, basis))
-        if not self.tilts:
-            return homogeneous(linear, parameters[..., :ndim] + centre - linear @ centre)
+            linear *= np.exp(relative[..., angles, None, None])
+        if self.shears:
+            amounts = relative[..., None, angles + 1 : angles + 1 + len(basis)] * np.sqrt(ndim)
+            linear = linear @ (np.eye(ndim) + (amounts @ basis.reshape(len(basis), -1)).reshape(linear.shape))
+        if not self.perspective:
+            return carrying(linear, centre, centre + parameters[..., :ndim])
         local = homogeneous(linear, parameters[..., :ndim])
         local[..., ndim, :ndim] = relative[..., -ndim:] / radius
         return translation(centre) @ local @ translation(-centre)
-
-    def motions(self, starts: Floats, centre: Floats, radius: float) -> Callable[[Floats, Integers], Floats]:
-        """A function from (n, size) parameters, and the run of each, to those runs' starts after them."""
-        return lambda parameters, runs: starts[runs] @ self.matrices(parameters, centre, radius)
 
 
 MODELS = {
     model.name: model
     for model in (
         Model("translation"),
-        Model("rigid", turns=True),
-        Model("similarity", turns=True, scales=True),
-        Model("affine", turns=True, scales=True, stretches=True),
-        Model("projective", turns=True, scales=True, stretches=True, tilts=True),
+        Model("rigid", rotates=True),
+        Model("similarity", rotates=True, scales=True),
+        Model("affine", rotates=True, scales=True, shears=True),
+        Model("projective", rotates=True, scales=True, shears=True, perspective=True),
     )
 }
 
@@ -69,6 +66,6 @@ MODELS = {
 def get_model(name: str, ndim: int) -> Model:
     """The model of this name, if it exists in `ndim` dimensions."""
     model = choose("transform", name, MODELS)
-    if model.tilts and ndim != 2:
+    if model.perspective and ndim != 2:
         raise InputError("the projective transform is for 2D images; use affine for volumes")
     return model

@@ -46,6 +46,14 @@ class Transform:
         values.flags.writeable = False
         vars(self).update(matrix=values, fixed=fixed, moving=moving)
 
+    @classmethod
+    def of_search(cls, matrix: Floats, fixed: Grid, moving: Grid) -> "Transform":
+        """From a normalised matrix that a motion model made, and which needs no checking."""
+        transform, matrix = object.__new__(cls), matrix.copy()
+        matrix.flags.writeable = False
+        vars(transform).update(matrix=matrix, fixed=fixed, moving=moving)
+        return transform
+
     @property
     def ndim(self) -> int:
         """2 or 3."""

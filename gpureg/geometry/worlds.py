@@ -23,6 +23,8 @@ def share_world(fixed: Image, moving: Image) -> SharedWorld:
             f"{moving.grid.shape}; both must be 2D or both 3D"
         )
     placed = [image for image in (fixed, moving) if image.grid.unit != PIXEL]
+    if not placed and fixed.grid.crs == moving.grid.crs:
+        return SharedWorld(fixed, moving)
     if len(placed) == 1:
         fixed, moving = (image.with_grid(image.grid.in_pixels()) for image in (fixed, moving))
         return SharedWorld(

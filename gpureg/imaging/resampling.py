@@ -1,15 +1,16 @@
 """Warping a user's image onto another grid."""
 
 from dataclasses import replace
+from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import DeviceArray, Flags, Floats, Pixels, computable
+from gpureg.arrays import Floats, Pixels, computable, to_host
 from gpureg.backends.protocol import Backend
-from gpureg.backends.reference import representable
+from gpureg.backends.reference.interpolation import representable
 from gpureg.errors import InputError, choose
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
@@ -26,29 +27,24 @@ def resample(
     interpolation: str,
     fill: ArrayLike | None,
     backend: Backend,
+    *,
+    device: bool = False,
 ) -> Image:
-    """The image on `grid`, whose pixels `pixel_matrix` takes to the image's. The dtype stays."""
+    """The image on `grid`, whose pixels `pixel_matrix` takes to the image's. The dtype stays.
+
+    With `device` the result is left in the backend's memory.
+    """
     order, dtype = choose("interpolation", interpolation, INTERPOLATIONS), image.pixels.dtype
     require_memory(
         f"the warped copy of {image.name}", prod(grid.shape) * image.pixels.shape[-1] * dtype.itemsize
     )
-    pixels = computable(image.pixels)
-    outside = (background(image) if fill is None else _checked_fill(fill, image)).astype(pixels.dtype)
     nodata = np.nan if image.nodata is None else image.nodata
     with backend.active():
-        warped = backend.warp(backend.upload(pixels), pixel_matrix[None], grid.shape, order, outside, nodata)
-        return replace(
-            image, pixels=backend.download(warped)[0].astype(dtype, copy=False), grid=grid, path=None
-        )
-
-
-def warp_layers(backend: Backend, layers: DeviceArray, matrix: Floats) -> DeviceArray:
-    """(count, *shape) float32 images, all through one pixel matrix, with zero outside."""
-    xp, outside = backend.xp, np.zeros(len(layers), np.float32)
-    interleaved = xp.ascontiguousarray(xp.moveaxis(layers, 0, -1))
-    return xp.moveaxis(
-        backend.warp(interleaved, matrix[None], layers.shape[1:], 1, outside, np.nan)[0], -1, 0
-    )
+        pixels = backend.upload(computable(image.pixels))
+        outside = (background(image) if fill is None else _checked_fill(fill, image)).astype(pixels.dtype)
+        warped = backend.warp(pixels, pixel_matrix[None], grid.shape, order, outside, nodata)[0]
+        warped = warped if device else backend.download(warped)
+        return replace(image, pixels=warped.astype(dtype, copy=False), grid=grid, path=None)
 
 
 def background(image: Image) -> Pixels:
@@ -60,25 +56,28 @@ def background(image: Image) -> Pixels:
     channels = image.pixels.shape[-1]
     if image.nodata is not None:
         return np.full(channels, image.nodata).astype(image.pixels.dtype)
-    shape = np.array(image.grid.shape)
-    lines = np.ix_(*(np.linspace(0, n - 1, min(n, int(2 ** (14 / image.ndim)))).astype(int) for n in shape))
-    sample = image.pixels[lines]
-    inner = np.zeros(sample.shape[:-1], bool)
-    inner[(slice(1, -1),) * image.ndim] = True
-    values = np.array([_background(sample[..., c], ~inner) for c in range(channels)])
+    # About 16,000 pixels, evenly spread, and the border at the same spacing.
+    steps = [-(-n // int(2 ** (14 / image.ndim))) for n in image.grid.shape]
+    sample = to_host(image.pixels[tuple(slice(None, None, step) for step in steps)])
+    faces = []
+    for axis, end in product(range(image.ndim), (0, -1)):
+        face = tuple(end if k == axis else slice(None, None, step) for k, step in enumerate(steps))
+        faces.append(to_host(image.pixels[face]).reshape(-1, channels))
+    border = np.concatenate(faces)
+    values = np.array([_background(sample[..., c], border[:, c]) for c in range(channels)])
     if image.has_alpha:
         values[-1] = 0
     return values
 
 
-def _background(sample: Pixels, on_border: Flags) -> Any:
-    finite = np.isfinite(sample)
-    everything, border = np.sort(sample[finite]), np.sort(sample[finite & on_border])
+def _background(sample: Pixels, border: Pixels) -> Any:
+    border = np.sort(border[np.isfinite(border)])
+    everything = np.concatenate([sample[np.isfinite(sample)], border])
     if len(border) == 0:
         return sample.flat[0]
-    middle, span = border[len(border) // 2], float(everything[-1]) - float(everything[0])
+    middle, span = border[len(border) // 2], float(everything.max()) - float(everything.min())
     is_even = np.mean(np.abs(border - np.float64(middle)) <= _EVEN * span) > 0.5
-    return middle if is_even else min(everything[0], sample.dtype.type(0))
+    return middle if is_even else min(everything.min(), sample.dtype.type(0))
 
 
 def _checked_fill(fill: ArrayLike, image: Image) -> Floats:

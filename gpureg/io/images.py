@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import ArrayLike
 
 from gpureg.errors import FileError, GpuregError, InputError, MissingFileError
-from gpureg.geometry.grid import PIXEL
+from gpureg.geometry.grid import PIXEL, Grid
 from gpureg.geometry.image import Image
 from gpureg.io.staging import staged
 
@@ -57,6 +57,32 @@ def read(path: PathLike, *, axes: str | None = None) -> Image:
     return replace(image, path=path)
 
 
+class ImageFile(NamedTuple):
+    """An image that has been read and let go of, and what its files were like then."""
+
+    path: Path
+    grid: Grid
+    stamp: list[Any]
+
+    @classmethod
+    def of(cls, image: Image) -> "ImageFile":
+        """For an image that `read` gave."""
+        assert image.path is not None
+        return cls(image.path.absolute(), image.grid, file_stamp(image.path.absolute()))
+
+    def read(self) -> Image:
+        """The same image again."""
+        if file_stamp(self.path) != self.stamp:
+            raise FileError(f"{self.path} has changed or gone since it was registered; register it again")
+        return read(self.path)
+
+
+def file_stamp(path: Path) -> list[Any]:
+    """What changes when a file, or any file in a folder, does."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path] * path.exists()
+    return [str(path), *((status.st_size, status.st_mtime_ns) for status in map(Path.stat, files))]
+
+
 def write(path: PathLike, image: Image | ArrayLike, *, overwrite: bool = False) -> None:
     """Write an image, whole or not at all, with as much of its geometry as the format holds."""
     path = Path(path)
@@ -67,7 +93,7 @@ def write(path: PathLike, image: Image | ArrayLike, *, overwrite: bool = False) 
 
 def write_draft(path: Path, image: Image) -> None:
     """Write straight to `path`; the caller stages it."""
-    module = WRITERS[suffix_of(path)]
+    module, image = WRITERS[suffix_of(path)], image.on_host()
     keeps_slice = (
         module in ("nifti", "itk") or image.grid.native is None or image.grid.native.ndim == image.ndim
     )

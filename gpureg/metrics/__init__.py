@@ -1,6 +1,7 @@
 """Similarity metrics. Each is a small frozen object that carries its own settings."""
 
 from gpureg.metrics.components import EmpcaMutualInformation, PcaMutualInformation
+from gpureg.metrics.cosine import Orientation
 from gpureg.metrics.information import (
     GradientMutualInformation,
     MutualInformation,
@@ -9,7 +10,6 @@ from gpureg.metrics.information import (
     Tsallis,
 )
 from gpureg.metrics.intensity import Correlation, MeanSquaredDifference
-from gpureg.metrics.orientation import Orientation
 from gpureg.metrics.protocol import Metric
 from gpureg.metrics.regional import RegionalMutualInformation
 

@@ -8,10 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import next_fast_len
 
 from gpureg.arrays import DeviceArray, Floats
-from gpureg.backends.protocol import Backend
+from gpureg.backends.batches import ImageBatch
+from gpureg.backends.protocol import CORRELATE, Backend
 from gpureg.errors import InputError
-from gpureg.imaging.correlation import Correlator
-from gpureg.imaging.field import Field
+from gpureg.imaging.features import FeatureBatch
 from gpureg.metrics.information import MutualInformation
 from gpureg.settings import require_integer
 
@@ -30,13 +30,12 @@ class Neighbourhoods:
         xp, ndim = backend.xp, values.ndim
         self.backend, self.shape = backend, (2 * radius + 1,) * ndim
         self.inner = tuple(slice(radius, n - radius) for n in values.shape)
-        spread = values
-        for axis in range(ndim):
-            spread = backend.filter(spread, np.ones(2 * radius + 1), axis)
+        box, every_axis = [np.ones(2 * radius + 1)], np.zeros((1, ndim), int)
+        spread = backend.filter(ImageBatch.of(values[None, None]), box, every_axis, CORRELATE).array(0)[0]
         self.complete = ~xp.isnan(spread[self.inner])
         self.values = xp.where(xp.isnan(values), np.float32(0), values - 0.5)
-        size = tuple(next_fast_len(n, real=True) for n in values.shape)
-        self._correlator = Correlator(backend, self.values[None, None], size)
+        self._fft = tuple(next_fast_len(n, real=True) for n in values.shape), tuple(range(ndim))
+        self._spectrum = backend.fft.rfftn(self.values, *self._fft)
 
     def project(self, component: Floats) -> DeviceArray:
         """The E step: each neighbourhood's coordinate along the component, less their mean."""
@@ -52,7 +51,8 @@ class Neighbourhoods:
         return self.backend.download(self._correlate(coordinates, self.shape)).astype(float)
 
     def _correlate(self, template: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
-        return self._correlator.surfaces(template[None, None])[(0, 0, *map(slice, shape))]
+        product = self.backend.fft.rfftn(template, *self._fft).conj() * self._spectrum
+        return self.backend.fft.irfftn(product, *self._fft)[tuple(map(slice, shape))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,22 +81,21 @@ class EmpcaMutualInformation(MutualInformation):
                 break
         return component
 
-    def features(self, field: Field) -> DeviceArray:
-        if min(field.grid.shape) <= 2 * self.radius:
-            raise InputError(
-                f"a radius of {self.radius} is too large for a level of shape {field.grid.shape}"
-            )
-        xp = field.backend.xp
-        projected = xp.zeros(field.values.shape, np.float32) + np.float32(np.nan)
-        for index in range(len(projected)):
-            neighbourhoods = Neighbourhoods(field.backend, field.values[index], self.radius)
-            component = self.component(neighbourhoods)
-            along = neighbourhoods.project(component if component.sum() >= 0 else -component)
-            scaled = (along - along.min()) / (along.max() - along.min() + 1e-20)
-            projected[(index, *neighbourhoods.inner)] = xp.where(
-                neighbourhoods.complete, scaled, np.float32(np.nan)
-            )
-        return projected[:, None]
+    def features(self, grey: FeatureBatch) -> FeatureBatch:
+        return grey.mapped(lambda values: self._projected(grey.backend, values[0])[None])
+
+    def _projected(self, backend: Backend, values: DeviceArray) -> DeviceArray:
+        """Each neighbourhood's coordinate along the component, stretched to [0, 1]."""
+        if min(values.shape) <= 2 * self.radius:
+            raise InputError(f"a radius of {self.radius} is too large for a level of shape {values.shape}")
+        xp, missing = backend.xp, np.float32(np.nan)
+        neighbourhoods = Neighbourhoods(backend, values, self.radius)
+        component = self.component(neighbourhoods)
+        along = neighbourhoods.project(component if component.sum() >= 0 else -component)
+        scaled = (along - along.min()) / (along.max() - along.min() + 1e-20)
+        projected = xp.zeros(values.shape, np.float32) + missing
+        projected[neighbourhoods.inner] = xp.where(neighbourhoods.complete, scaled, missing)
+        return projected
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray, Floats
+from gpureg.arrays import Floats
 from gpureg.backends.protocol import LINEAR, NEAREST, PARTIAL_VOLUME, Binning, HistogramSums
 from gpureg.errors import choose
-from gpureg.imaging.field import Field
+from gpureg.imaging.features import FeatureBatch
 from gpureg.metrics.protocol import Population, Scores
 from gpureg.settings import require_integer, require_number
 
@@ -38,8 +38,8 @@ class HistogramMetric:
             Binning(self.bins, alpha, _INTERPOLATIONS[self.interpolation.lower()])
         )
 
-    def features(self, field: Field) -> DeviceArray:
-        return field.values[:, None]
+    def features(self, grey: FeatureBatch) -> FeatureBatch:
+        return grey
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,8 +110,8 @@ class GradientMutualInformation(NormalizedMutualInformation):
         super().__post_init__()
         require_number("sigma", self.sigma, 0, 100)
 
-    def features(self, field: Field) -> DeviceArray:
-        return field.backend.xp.stack([field.values, *field.blurred(self.sigma).gradient()], axis=1)
+    def features(self, grey: FeatureBatch) -> FeatureBatch:
+        return grey.with_channels([grey, grey.blurred(self.sigma).gradient()])
 
     def score(self, population: Population) -> Scores:
         information, samples = super().score(population)

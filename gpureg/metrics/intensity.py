@@ -5,8 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray
-from gpureg.imaging.field import Field
+from gpureg.imaging.features import FeatureBatch
 from gpureg.metrics.protocol import Population, Scores, scatter_of
 
 _FLAT = 1e-6  # of the mean square: a variance below this is float32 rounding
@@ -16,8 +15,8 @@ _FLAT = 1e-6  # of the mean square: a variance below this is float32 rounding
 class Correlation:
     """Pearson's correlation over the overlap; 0 where either image is flat."""
 
-    def features(self, field: Field) -> DeviceArray:
-        return (field.values - field.mean())[:, None]
+    def features(self, grey: FeatureBatch) -> FeatureBatch:
+        return grey.centred()
 
     def score(self, population: Population) -> Scores:
         sums = population.moments()
@@ -33,12 +32,12 @@ class MeanSquaredDifference:
 
     chance: ClassVar[None] = None
 
-    def features(self, field: Field) -> DeviceArray:
-        return field.values[:, None] - 0.5
+    def features(self, grey: FeatureBatch) -> FeatureBatch:
+        return grey.mapped(lambda values: values - np.float32(0.5))
 
     def score(self, population: Population) -> Scores:
-        sums, (fixed, moving) = population.moments(), population.windows
-        middles_apart = (fixed.low + fixed.high - moving.low - moving.high) / 2
-        difference = np.array([middles_apart, fixed.high - fixed.low, moving.low - moving.high])
-        squares = np.einsum("i,pij,j->p", difference, sums, difference)
+        sums, (fixed, moving) = population.moments(), (w[population.which].T for w in population.windows)
+        middles_apart = (fixed[0] + fixed[1] - moving[0] - moving[1]) / 2
+        difference = np.stack([middles_apart, fixed[1] - fixed[0], moving[0] - moving[1]], axis=1)
+        squares = (difference[:, None] @ sums @ difference[..., None])[:, 0, 0]
         return Scores(-np.maximum(squares, 0) / sums[:, 0, 0], sums[:, 0, 0])

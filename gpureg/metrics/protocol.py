@@ -1,14 +1,12 @@
 """What a metric is: features to prepare, and a formula on the sums that a backend returns."""
 
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray, Floats, Integers
-from gpureg.backends.protocol import Backend, Binning, HistogramSums, Pairs, Window
-from gpureg.geometry.matrices import jacobian
-from gpureg.imaging.field import Field
+from gpureg.arrays import Floats, Integers
+from gpureg.backends.protocol import Backend, Binning, HistogramSums, Pairs
+from gpureg.imaging.features import FeatureBatch
 
 
 class Scores(NamedTuple):
@@ -18,46 +16,39 @@ class Scores(NamedTuple):
     samples: Floats
 
 
-@dataclass(frozen=True)
-class Population:
-    """Candidate transforms, ready to be warped and reduced in one launch.
+class Population(NamedTuple):
+    """Candidate transforms, ready to be warped and reduced in one launch. See `Backend` for each sum.
 
     Attributes:
         backend: Where the images are.
         pairs: The images' features.
-        pixel_matrices: The candidates in pixels.
+        matrices: The candidates, in the world.
         which: The pair that each candidate belongs to.
-        matrices: The candidates in the world.
-        centre: A world point in the middle of the fixed images.
-        windows: The intensities that 0 and 1 stand for in the fixed and in the moving images.
+        windows: For the fixed and for the moving images, each pair's (n, 2) intensities that 0 and 1
+            stand for.
     """
 
     backend: Backend
     pairs: Pairs
-    pixel_matrices: Floats
-    which: Integers
     matrices: Floats
-    centre: Floats
-    windows: tuple[Window, Window]
+    which: Integers
+    windows: tuple[Floats, Floats]
 
     def histogram_sums(self, binning: Binning) -> HistogramSums:
         """The reduced joint histogram of the first channels."""
-        return self.backend.histogram_sums(self.pairs, self.pixel_matrices, self.which, binning)
+        return self.backend.histogram_sums(self.pairs, self.matrices, self.which, binning)
 
     def gradient_sums(self) -> Floats:
         """How well the gradients in the channels after the first agree, as in Pluim's gradient MI."""
-        return self.backend.gradient_sums(
-            self.pairs, self.pixel_matrices, self.which, self.linear.swapaxes(1, 2)
-        )
-
-    @property
-    def linear(self) -> Floats:
-        """What each candidate does near the centre."""
-        return jacobian(self.matrices, self.centre)
+        return self.backend.gradient_sums(self.pairs, self.matrices, self.which)
 
     def moments(self) -> Floats:
         """The summed outer products of (1, fixed channels, moving channels)."""
-        return self.backend.moments(self.pairs, self.pixel_matrices, self.which)
+        return self.backend.moments(self.pairs, self.matrices, self.which)
+
+    def cosine_sums(self) -> Floats:
+        """The sums of 1, f . m, f . f and m . m."""
+        return self.backend.cosine_sums(self.pairs, self.matrices, self.which)
 
 
 def scatter_of(moments: Floats) -> Floats:
@@ -74,8 +65,8 @@ class Metric(Protocol):
     in an attribute `chance`, which is None if that depends on the images.
     """
 
-    def features(self, field: Field) -> DeviceArray:
-        """The (count, channels, *shape) values to compare, NaN where the field is."""
+    def features(self, grey: FeatureBatch) -> FeatureBatch:
+        """The values to compare, on the same grids, and missing where the grey values are."""
 
     def score(self, population: Population) -> Scores:
         """Score every candidate. Where no sample remains, the value is not used."""

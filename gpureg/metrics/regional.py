@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray
 from gpureg.errors import InputError
-from gpureg.imaging.field import Field
+from gpureg.imaging.features import FeatureBatch
 from gpureg.memory import require_memory
 from gpureg.metrics.protocol import Population, Scores, scatter_of
 from gpureg.settings import require_integer
@@ -31,15 +30,15 @@ class RegionalMutualInformation:
     def __post_init__(self) -> None:
         require_integer("radius", self.radius, 0, 5)
 
-    def features(self, field: Field) -> DeviceArray:
-        backend, ndim, side = field.backend, field.grid.ndim, 2 * self.radius + 1
+    def features(self, grey: FeatureBatch) -> FeatureBatch:
+        ndim, side = grey.images.ndim, 2 * self.radius + 1
         if side**ndim > _MOST_CHANNELS:
             raise InputError(f"rmi takes a radius of at most 2 in 3D, not {self.radius}")
-        require_memory("the neighbourhoods of rmi", 16 * side**ndim * field.values.size)
-        shifted = [field.values - field.mean()]
-        for axis in range(1, ndim + 1):
-            shifted = [backend.filter(values, pick, axis) for values in shifted for pick in np.eye(side)]
-        return backend.xp.stack(shifted, axis=1)
+        require_memory("the neighbourhoods of rmi", 24 * side**ndim * grey.images.pixels.sum())
+        centred, picks = grey.centred(), list(np.eye(side))
+        return grey.with_channels(
+            [centred.correlated(picks, offset) for offset in np.ndindex((side,) * ndim)]
+        )
 
     def score(self, population: Population) -> Scores:
         sums = population.moments()

@@ -6,20 +6,21 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray, Floats, Integers, Shape
+from gpureg.arrays import DeviceArray, Floats, Integers, distinct_rows
+from gpureg.backends.batches import ImageBatch
 from gpureg.geometry.matrices import homogeneous
-from gpureg.imaging.field import Field
+from gpureg.imaging.features import FeatureBatch, FeatureImage
 from gpureg.settings import require_integer, require_number
 
 Samples = tuple[DeviceArray, DeviceArray]
-"""(d, n) pixel positions, and the (count, channels, n) features there."""
+"""(d, n) pixel positions as x, y[, z], and the (count, channels, n) features there."""
 
 
 @runtime_checkable
 class Sampling(Protocol):
     """A choice of points."""
 
-    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+    def draws(self, features: FeatureImage, seed: int) -> Iterator[Samples]:
         """The samples of each generation. The last draw serves all that follow."""
 
 
@@ -27,13 +28,13 @@ class Sampling(Protocol):
 class AllPixels:
     """Every pixel's centre."""
 
-    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+    def draws(self, features: FeatureImage, seed: int) -> Iterator[Samples]:
         if features.has_holes:
-            yield _at(features, _present(features))
+            yield features.at(features.present)
         else:
-            shape = features.grid.shape
-            points = _lattice(shape, np.zeros(len(shape)), np.ones(len(shape)))
-            yield features.backend.upload(points), _flat(features)
+            shape, values = features.grid.shape, features.values
+            points = np.indices(shape, np.float32)[::-1].reshape(len(shape), -1)
+            yield features.backend.upload(points), values.reshape(*values.shape[:2], -1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,26 +53,24 @@ class RandomPixels:
         require_number("share", self.share, 1e-9, 1)
         require_integer("the count of samples", 1 if self.count is None else self.count, 1)
 
-    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+    def draws(self, features: FeatureImage, seed: int) -> Iterator[Samples]:
         yield next(self._subsets(features, seed))
 
     def _size(self, present: int) -> int:
         return min(self.count or max(round(self.share * present), 1), present)
 
-    def _subsets(self, features: Field, seed: int) -> Iterator[Samples]:
-        present, random = _present(features), np.random.default_rng(seed)
+    def _subsets(self, features: FeatureImage, seed: int) -> Iterator[Samples]:
+        present, random = features.present, np.random.default_rng(seed)
         while True:
-            yield _at(
-                features,
-                np.sort(random.choice(present, self._size(len(present)), replace=False, shuffle=False)),
-            )
+            chosen = random.choice(present, self._size(len(present)), replace=False, shuffle=False)
+            yield features.at(np.sort(chosen))
 
 
 @dataclass(frozen=True, kw_only=True)
 class FreshPixels(RandomPixels):
     """A new random subset for every generation: the thesis's non-deterministic sampling."""
 
-    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
+    def draws(self, features: FeatureImage, seed: int) -> Iterator[Samples]:
         return self._subsets(features, seed)
 
 
@@ -79,11 +78,11 @@ class FreshPixels(RandomPixels):
 class GridPixels(RandomPixels):
     """The pixels of a regular grid, with about as many."""
 
-    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
-        present, shape = _present(features), features.grid.shape
+    def draws(self, features: FeatureImage, seed: int) -> Iterator[Samples]:
+        present, shape = features.present, features.grid.shape
         step = (len(present) / self._size(len(present))) ** (1 / len(shape))
         lines = np.ix_(*(np.arange(min(step, n) / 2, n, step).astype(int) for n in shape))
-        yield _at(features, np.ravel_multi_index(lines, shape).ravel())
+        yield features.at(np.ravel_multi_index(lines, shape).ravel())
 
 
 SAMPLINGS: dict[str, type[Sampling]] = {
@@ -94,52 +93,67 @@ SAMPLINGS: dict[str, type[Sampling]] = {
 }
 
 
-@dataclass(frozen=True)
-class LatticeSampling:
-    """A lattice about `step` world units apart that drifts evenly across the pixel grid.
+def lattice_samples(features: FeatureBatch, steps: Floats, margins: Floats) -> ImageBatch:
+    """Each image on a lattice about `steps` world units apart, which drifts evenly across its pixels.
 
     Samples on pixel centres would meet the other image's centres all at once, at whole shifts, and
-    ripple the score there. It keeps `margin` from the border, where filters have less to go on.
+    ripple the score there. They keep `margins` world units from the border, where filters have less
+    to go on. The result is packed for scoring.
+    """
+    backend, (sizes, spacings), images = features.backend, features.grids[:2], features.images
+    spans = np.maximum(
+        sizes - 1 - 2 * np.rint(margins[:, None] / spacings).astype(int), np.maximum(sizes // 2, 1)
+    )
+    counts = np.maximum(np.rint(spans * spacings / steps[:, None]).astype(int), 1)
+    # A whole number of samples to each pixel, or of pixels to each sample, would not drift.
+    while (locked := (np.gcd(counts, spans) > 2) & (counts > 3)).any():
+        counts -= locked
+    rows, same = distinct_rows(images.table[:, 0], counts, spans)  # many frames share one reference
+    strides, counts, words = spans[rows] / counts[rows], counts[rows], images.ndim + images.channels
+    lattices = homogeneous(
+        strides[:, None] * np.eye(images.ndim), (sizes[rows] - 1 - strides * (counts - 1)) / 2
+    )
+    keep_all = np.eye(words)[None].repeat(len(rows), axis=0)
+    samples = backend.resample(images.take(rows), lattices, counts, counts, keep_all, np.nan)
+    return backend.pack_samples(samples, images.ndim).take(same)
+
+
+class DrawnSamples:
+    """What a `Sampling` draws from each group of equally shaped images, packed for scoring.
+
+    Attributes:
+        varies: Whether the sampling has more than one draw to give.
     """
 
-    step: float
-    margin: float = 0.0
+    def __init__(self, sampling: Sampling, features: FeatureBatch, groups: Integers, seeds: Integers) -> None:
+        self._features, self._group_of = features, np.arange(len(groups)).repeat(groups)
+        stacks = (
+            features.stack(int(end - count), int(end))
+            for count, end in zip(groups, groups.cumsum(), strict=True)
+        )
+        self._draws = [
+            iter(sampling.draws(stack, seed)) for stack, seed in zip(stacks, seeds.tolist(), strict=True)
+        ]
+        self._current = [self._packed(next(draws)) for draws in self._draws]
+        self._upcoming = [next(draws, None) for draws in self._draws]
+        self.varies = any(draw is not None for draw in self._upcoming)
 
-    def draws(self, features: Field, seed: int) -> Iterator[Samples]:
-        backend, grid = features.backend, features.grid
-        span = np.maximum(grid.size - 1 - 2 * np.round(self.margin / grid.spacing), grid.size // 2)
-        counts = np.maximum(np.round(span * grid.spacing / self.step), 1)
-        # A whole number of samples to each pixel, or of pixels to each sample, would not drift.
-        while (locked := (np.gcd(counts.astype(int), span.astype(int)) > 2) & (counts > 3)).any():
-            counts -= locked
-        steps, shape = span / counts, tuple(counts[::-1].astype(int).tolist())
-        start = (grid.size - 1 - steps * (counts - 1)) / 2
-        # The lattice keeps inside each layer, so the layers can lie end to end as one image.
-        layers = backend.xp.ascontiguousarray(features.values).reshape(-1, *grid.shape[1:], 1)
-        lattices = np.tile(homogeneous(np.diag(steps), start), (len(layers) // grid.shape[0], 1, 1))
-        lattices[:, -2, -1] += np.arange(len(lattices)) * grid.shape[0]
-        values = backend.warp(layers, lattices, shape, 1, np.full(1, np.nan, np.float32), np.nan)
-        yield backend.upload(_lattice(shape, start, steps)), values.reshape(*features.values.shape[:2], -1)
+    @property
+    def current(self) -> ImageBatch:
+        """Every image's samples."""
+        return ImageBatch.join(self._current)
 
+    def advance(self, images: Integers) -> None:
+        """Go on to the next draw, in the groups that these images belong to."""
+        for group in np.unique(self._group_of[images]).tolist():
+            if (draw := self._upcoming[group]) is not None:
+                self._current[group], self._upcoming[group] = (
+                    self._packed(draw),
+                    next(self._draws[group], None),
+                )
 
-def _lattice(shape: Shape, start: Floats, steps: Floats) -> Floats:
-    """The (d, n) points of a grid, by x, y[, z]."""
-    points = np.empty((len(shape), *shape), np.float32)
-    for axis, count in enumerate(shape[::-1]):
-        points[axis] = (start[axis] + steps[axis] * np.arange(count)).reshape(-1, *(1,) * axis)
-    return points.reshape(len(shape), -1)
-
-
-def _flat(features: Field) -> DeviceArray:
-    return features.values.reshape(*features.values.shape[:2], -1)
-
-
-def _present(features: Field) -> Integers:
-    """The flat indices of the pixels that any image has; pixel 0 if there are none."""
-    absent = features.backend.download(features.backend.xp.isnan(_flat(features)[:, 0])).all(axis=0)
-    return np.zeros(1, int) if absent.all() else np.flatnonzero(~absent)
-
-
-def _at(features: Field, chosen: Integers) -> Samples:
-    points = np.array(np.unravel_index(chosen, features.grid.shape)[::-1], np.float32)
-    return features.backend.upload(points), _flat(features)[:, :, features.backend.upload(chosen)]
+    def _packed(self, draw: Samples) -> ImageBatch:
+        backend, (points, values) = self._features.backend, map(self._features.backend.upload, draw)
+        words = backend.xp.empty((len(values), len(points) + values.shape[1], 1, values.shape[2]), np.float32)
+        words[:, : len(points), 0], words[:, len(points) :, 0] = points, values
+        return backend.pack_samples(ImageBatch.of(words), len(points))

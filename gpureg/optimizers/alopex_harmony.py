@@ -1,6 +1,7 @@
 """HAR, the thesis's first harmony search variant (its algorithm 17)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gpureg.optimizers.protocol import Problem
 class HarmonyAlopex(AlopexHarmony):
     """One harmony at a time; an adjusted note is an ALOPEX step on from the best harmony."""
 
+    one_at_a_time: ClassVar[bool] = True
     tolerance: float = 1e-4
 
     def vary(self, pool: Pool, problem: Problem, progress: float) -> Floats:

@@ -1,6 +1,7 @@
 """Harmony search and its global-best variant, one harmony at a time (the thesis's algorithm 15)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class HarmonySearch(Evolution):
         step: The largest adjustment either way, as a share of the search range's half-width.
     """
 
+    one_at_a_time: ClassVar[bool] = True
     population: int = 20
     h: float = 0.9
     par: float = 0.3

@@ -63,7 +63,11 @@ class Search(Protocol):
 
 @runtime_checkable
 class Optimizer(Protocol):
-    """A search method and its settings."""
+    """A search method and its settings.
+
+    One that makes a single candidate a generation may say so in an attribute `one_at_a_time`. A job with
+    few runs then fills each launch with several shorter runs from every start.
+    """
 
     def start(self, problem: Problem) -> Search:
         """Begin a search."""

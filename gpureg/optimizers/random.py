@@ -13,13 +13,12 @@ _AHEAD = 2**13  # numbers drawn at once over all runs, which spreads NumPy's cos
 class Streams:
     """SplitMix64, keyed by (seed, run): what a run draws does not depend on the runs beside it.
 
-    Every method returns shape (runs, *shape).
+    There is one seed, or one a run. Every method returns shape (runs, *shape).
     """
 
-    def __init__(self, seed: int, runs: Integers) -> None:
-        self._keys = _scramble(
-            _scramble(np.array([seed % 2**64], np.uint64)) + runs.astype(np.uint64) * _GOLDEN
-        )
+    def __init__(self, seed: int | Integers, runs: Integers) -> None:
+        seeds = np.array([own % 2**64 for own in np.ravel(seed).tolist()], np.uint64)
+        self._keys = _scramble(_scramble(seeds) + runs.astype(np.uint64) * _GOLDEN)
         self._drawn = 0
         self._ready = np.empty((len(runs), 0))
 

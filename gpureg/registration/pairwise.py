@@ -1,38 +1,17 @@
 """Registering one image to another."""
 
-from dataclasses import replace
-
-import numpy as np
-
+from gpureg.alignment.limits import Limits
+from gpureg.alignment.trace import Trace
 from gpureg.backends.protocol import Backend
-from gpureg.backends.selection import get_backend
-from gpureg.errors import InputError, InputTypeError
-from gpureg.geometry.image import Image
-from gpureg.geometry.models import get_model
-from gpureg.geometry.transform import Transform
-from gpureg.geometry.worlds import share_world
-from gpureg.imaging.grey import Grey
-from gpureg.io.images import ImageLike, as_image, as_mask
-from gpureg.io.transforms import TransformLike, as_transform
+from gpureg.io.images import ImageLike
+from gpureg.io.transforms import TransformLike
 from gpureg.metrics.protocol import Metric
 from gpureg.metrics.sampling import Sampling
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.progress import Progress, reporting
-from gpureg.recipe import Recipe
-from gpureg.registration.choice import choose_answer, heed
-from gpureg.registration.exposure import Exposure, survey
-from gpureg.registration.fit import check_fit
-from gpureg.registration.limits import Limits
-from gpureg.registration.pyramid import Pyramid
-from gpureg.registration.refinement import refine
+from gpureg.registration.problem import PairInputs, RegistrationProblem, Settings, solve
 from gpureg.registration.result import Registration
-from gpureg.registration.scene import Scene
-from gpureg.registration.search import search
-from gpureg.registration.trace import Trace
-from gpureg.settings import require_integer
 from gpureg.surrogates.schedule import Surrogate
-
-LEAST_SIDE = 8  # pixels along x and y; a volume needs two slices
 
 
 def register(
@@ -59,7 +38,7 @@ def register(
     overlapping and, where the model has scale, a factor of two either way.
 
     Args:
-        fixed: A NumPy or CuPy array, a path or an `Image`; 2D or 3D, of any dtype.
+        fixed: A NumPy, CuPy, PyTorch or JAX array, a path or an `Image`; 2D or 3D, of any dtype.
         moving: Likewise. It may differ in size, dtype, channels and sensor.
         transform: `translation`, `rigid`, `similarity`, `affine` or, in 2D, `projective`.
         metric: A metric's name or object. It picks among the search's finalists and refines.
@@ -77,61 +56,18 @@ def register(
         progress: True for a bar on the terminal, or a function of the step and the share done.
 
     Example:
+        >>> import numpy as np
         >>> from scipy import ndimage
         >>> scene = ndimage.gaussian_filter(np.random.default_rng(0).random((200, 200)), 2)
         >>> result = register(scene[20:150, 30:160], -scene, "translation")
         >>> result.reliable, result.transform([0, 0]).round(1).tolist()
         (True, [30.0, 20.0])
     """
-    recipe = Recipe.of(metric, optimizer, surrogate, sampling)
-    require_integer("seed", seed, 0)
-    if not isinstance(limits, Limits | None):
-        raise InputTypeError(
-            f"limits must be a gpureg.Limits(shift=..., angle=..., scale=...), not {limits!r}"
-        )
-    images = as_image(fixed, "the fixed image"), as_image(moving, "the moving image")
-    world = share_world(*images)
-    model = get_model(transform, world.fixed.ndim)
-    grids = world.fixed.grid, world.moving.grid
-    start = (
-        np.eye(world.fixed.ndim + 1)
-        if initial is None
-        else as_transform(initial, world.fixed, world.moving).matrix
+    settings = Settings.of(transform, (metric, optimizer, surrogate, sampling), limits, channel, backend)
+    problem = RegistrationProblem.of(
+        PairInputs(fixed, moving, fixed_mask, moving_mask, initial, seed), settings
     )
-    exposures = (
-        _survey(world.fixed, fixed_mask, "the fixed mask", channel),
-        _survey(world.moving, moving_mask, "the moving mask", channel),
-    )
-    device = get_backend(backend)
-    with reporting(progress) as report, device.active():
-        trace = Trace(report)
-        first, second = (Pyramid(exposure, device) for exposure in exposures)
-        scene = Scene(
-            first, second, model, start, initial is not None, limits or Limits(), grids[0].centre, seed
-        )
-        if swapped := second.volume < first.volume * scene.start_scale**scene.ndim * 0.99:
-            scene = replace(
-                scene, fixed=second, moving=first, start=np.linalg.inv(start), anchor=grids[1].centre
-            )
-        contest = search(scene, trace)
-        verdict = choose_answer(scene, contest, recipe)
-        if contest.looks:
-            verdict = heed(contest, verdict, refine(scene, verdict.matrix, recipe, trace))
-            verdict = check_fit(scene, verdict)
+    with reporting(progress) as report:
+        (result,) = solve([problem], settings, Trace(report))
         report("Done", 1.0)
-    matrix = np.linalg.inv(verdict.matrix) if swapped else verdict.matrix
-    rivals = {
-        look: sorted(matches.evidence.tolist(), reverse=True) for look, matches in contest.looks.items()
-    }
-    return Registration(
-        Transform(matrix / matrix[-1, -1], *grids), verdict.reliable, verdict.reason, verdict.margin,
-        model.name, world.notes, channel, device, *images, rivals, trace.steps,
-    )  # fmt: skip
-
-
-def _survey(image: Image, mask: ImageLike | None, mask_name: str, channel: int | str | None) -> Exposure:
-    if min(image.grid.shape[-2:]) < LEAST_SIDE or min(image.grid.shape) < 2:
-        raise InputError(
-            f"{image.name} has shape {image.grid.shape}; at least {LEAST_SIDE} pixels a side are needed"
-        )
-    return survey(Grey.of(image, as_mask(mask, mask_name), channel))
+    return result

@@ -1,14 +1,19 @@
 """What `register` returns."""
 
-from dataclasses import dataclass, field
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NoReturn
 
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import Floats, Pixels
+from gpureg.arrays import DeviceArray, Floats
 from gpureg.backends.protocol import Backend
+from gpureg.errors import GpuregError
 from gpureg.geometry.image import Image
 from gpureg.geometry.transform import Transform
 from gpureg.imaging.resampling import resample
+from gpureg.io.images import ImageFile
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +29,8 @@ class Registration:
         notes: Anything else that the user should know.
         channel: The channel that was matched on, if one was named.
         device: The backend that was used, and that warps.
-        fixed: The fixed image.
-        moving: The moving image.
-        rivals: For each way that the search looked at the images, the evidence for its distinct
-            matches, best first.
+        sources: The fixed and the moving image, or the files to read them from; see `fixed` and `moving`.
+        rivals: For each pass of the search, the z-scores of its distinct matches, best first.
         steps: Each step of the work, with its best score after each launch.
     """
 
@@ -39,10 +42,19 @@ class Registration:
     notes: tuple[str, ...]
     channel: int | str | None
     device: Backend = field(repr=False)
-    fixed: Image = field(repr=False)
-    moving: Image = field(repr=False)
+    sources: tuple[Image | ImageFile, ...] = field(repr=False)
     rivals: dict[str, list[float]] = field(repr=False)
     steps: list[tuple[str, list[float]]] = field(repr=False)
+
+    @property
+    def fixed(self) -> Image:
+        """The fixed image."""
+        return _loaded(self.sources[0])
+
+    @property
+    def moving(self) -> Image:
+        """The moving image."""
+        return _loaded(self.sources[1])
 
     @property
     def backend(self) -> str:
@@ -54,15 +66,64 @@ class Registration:
         """The matrix from fixed pixels to moving pixels."""
         return self.transform.pixel_matrix
 
-    def warp(self, *, interpolation: str = "linear", fill: ArrayLike | None = None) -> Pixels:
+    def warp(
+        self, *, interpolation: str = "linear", fill: ArrayLike | None = None, device: bool = False
+    ) -> DeviceArray:
         """The moving image on the fixed image's grid, with its own dtype and channels.
 
         Args:
             interpolation: `nearest`, `linear` or `cubic`.
             fill: What lies outside the moving image. By default its no-data value or background.
+            device: Leave the result where the backend made it. On a GPU that is a CuPy array, which
+                `torch.from_dlpack` and `jax.dlpack.from_dlpack` take with no copy. Otherwise, and on
+                the CPU, it is a NumPy array.
         """
-        return self.warped_image(interpolation=interpolation, fill=fill).array
+        return self.warped_image(interpolation=interpolation, fill=fill, device=device).device_array
 
-    def warped_image(self, *, interpolation: str = "linear", fill: ArrayLike | None = None) -> Image:
+    def warped_image(
+        self, *, interpolation: str = "linear", fill: ArrayLike | None = None, device: bool = False
+    ) -> Image:
         """As `warp`, with the fixed image's geometry, ready for `gpureg.write`."""
-        return resample(self.moving, self.pixel_matrix, self.fixed.grid, interpolation, fill, self.device)
+        grid = self.sources[0].grid
+        return resample(self.moving, self.pixel_matrix, grid, interpolation, fill, self.device, device=device)
+
+    def with_images(self) -> "Registration":
+        """The result with both images in memory."""
+        return replace(self, sources=(self.fixed, self.moving))
+
+    def without_files(self, given: Sequence[object]) -> "Registration":
+        """The result without the pixels of those of its two images that were `given` as paths."""
+        paths = [isinstance(own, str | os.PathLike) for own in given]
+        if not any(paths):
+            return self
+        images = zip((self.fixed, self.moving), paths, strict=True)
+        return replace(self, sources=tuple(ImageFile.of(image) if path else image for image, path in images))
+
+
+class FailedRegistration(GpuregError):  # noqa: N818
+    """What `register_many` gives for a pair that cannot be read or aligned.
+
+    Asking it for a transform or an image raises the error that `register` would have raised.
+
+    Attributes:
+        reliable: Always False.
+        reason: That error's message.
+        cause: The error itself.
+    """
+
+    reliable = False
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(cause)
+        # A traceback would keep alive the images of every pair that was aligned with this one.
+        self.cause, self.reason = cause.with_traceback(None), str(cause) or type(cause).__name__
+        cause.__cause__ = cause.__context__ = None
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and (hasattr(Registration, name) or name in Registration.__annotations__):
+            raise self.cause
+        raise AttributeError(name)
+
+
+def _loaded(source: Image | ImageFile) -> Image:
+    return source if isinstance(source, Image) else source.read()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpureg.arrays import Flags, Floats, Pixels
+from gpureg.arrays import Flags, Floats, Pixels, to_host
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import GpuregError, choose
@@ -26,7 +26,7 @@ from gpureg.progress import Progress, reporting
 from gpureg.stacks.alignment import Aligner, Alignment
 from gpureg.stacks.frames import open_series
 from gpureg.stacks.tracking import Tracker
-from gpureg.stitching.matching import Matcher
+from gpureg.stitching.matching import MatchedChannel
 from gpureg.stitching.tiles import Tile, TileCache
 
 FORMAT = 1
@@ -150,14 +150,14 @@ def register_stack(
     model, scan = get_model(transform, 2), open_series(series)
     device, frames = get_backend(backend), scan.tiles
     with reporting(progress) as report, device.active():
-        matcher = Matcher.of(replace(scan, cache=TileCache(0)), channel, device)
-        aligner = Aligner(Tracker(matcher, model), frames)
+        matched = MatchedChannel.of(replace(scan, cache=TileCache(0)), channel, device)
+        aligner = Aligner(Tracker(matched, model), frames)
         if reference.lower() == "previous":
             passing = aligner.to_previous()
         else:
             first = aligner.first_usable()
             passing = aligner.to_reference(
-                first if reference.lower() == "first" else _mean(Tracker(matcher, model), frames, first)
+                first if reference.lower() == "first" else _mean(Tracker(matched, model), frames, first)
             )
         found: list[Alignment] = []
         for alignment in passing:
@@ -177,13 +177,13 @@ def stack_outputs(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None
 def _mean(tracker: Tracker, frames: list[Tile], first: Pixels) -> Pixels:
     """Of frames from all over the series, each aligned to the first."""
     sampled = frames[:: -(-len(frames) // _MEAN_FRAMES)]
-    total = first.astype(np.float32)
+    total = to_host(first).astype(np.float32)
     count = np.ones(first.shape, np.float32)
-    matcher, alignments = tracker.matcher, Aligner(tracker, sampled).to_reference(first)
+    channel, alignments = tracker.channel, Aligner(tracker, sampled).to_reference(first)
     for frame, (matrix, reliable, _) in zip(sampled, alignments, strict=True):
         if reliable:
             warped = _warp(
-                matcher.pixels(frame).astype(np.float32), matrix, "linear", np.nan, matcher.backend
+                channel.pixels(frame).astype(np.float32), matrix, "linear", np.nan, channel.backend
             )
             total, count = total + np.nan_to_num(warped), count + ~np.isnan(warped)
     return total / count
@@ -191,4 +191,4 @@ def _mean(tracker: Tracker, frames: list[Tile], first: Pixels) -> Pixels:
 
 def _warp(pixels: Pixels, matrix: Floats, interpolation: str, fill: float | None, backend: Backend) -> Pixels:
     image = Image(pixels, Grid.of_pixels(pixels.shape[:2]), 2)
-    return resample(image, matrix, image.grid, interpolation, fill, backend).pixels
+    return resample(image, matrix, image.grid, interpolation, fill, backend).array

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gpureg.errors import InputError
-from gpureg.geometry.image import Image, host_array
+from gpureg.geometry.image import Image
+from gpureg.interchange import real_array
 from gpureg.io.images import ImageLike, PathLike, reading
 from gpureg.stitching.scan import Scan, open_scan
 from gpureg.stitching.sources.plain import held_tile
@@ -24,7 +25,7 @@ def open_series(series: PathLike | Iterable[ImageLike]) -> Scan:
         with reading(Path(series)):
             source = np.lib.format.open_memmap(series, mode="r")
     if hasattr(source, "shape"):
-        array = host_array(source, "the series")
+        array = real_array(source, "the series")
         if array.ndim < 3:
             raise InputError(f"the series has shape {array.shape}; its first axis must count frames")
         tiles = [held_tile(Image.from_array(frame, name=f"frame {k}")) for k, frame in enumerate(array)]

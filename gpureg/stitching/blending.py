@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureg.arrays import Floats, Pixels
+from gpureg.arrays import Floats, Pixels, to_host
 from gpureg.errors import InputError, choose
 from gpureg.geometry.image import Image
 from gpureg.io.images import ImageLike, as_image
@@ -47,7 +47,7 @@ class Fusion:
     def __init__(self, placed: PlacedScan, blending: Blending, client: Any = None) -> None:
         self.placed, self._client, self._blending = placed, client, blending
         scan, wanted = placed.scan, blending.flat_field
-        fuser = Fuser(placed.matcher.backend, scan.cache, placed.canvas.dtype, BLENDS[blending.blend.lower()])
+        fuser = Fuser(placed.channel.backend, scan.cache, placed.canvas.dtype, BLENDS[blending.blend.lower()])
         given = None if isinstance(wanted, bool) else _given_flat_field(wanted, scan)
         if wanted is True and len({tile.shape for tile in scan.tiles}) > 1:
             raise InputError("a flat field needs tiles of one size")
@@ -71,7 +71,7 @@ class Fusion:
         """Every block of the canvas, in its order."""
         canvas, done = self.placed.canvas, 0
         jobs = (self.job(*place) for place in canvas.blocks())
-        for block in in_order(_fuse, jobs, self.placed.matcher.backend, self._client):
+        for block in in_order(_fuse, jobs, self.placed.channel.backend, self._client):
             done += block.nbytes
             progress("Fusing", 0.9 * done / canvas.nbytes)
             yield block
@@ -106,12 +106,13 @@ class Fusion:
 
         def overview(tile: Tile) -> Pixels:
             height, width = (n // factor for n in tile.shape[:2])
-            pixels = cache.get(tile, planes) if known is None else cache.get(tile, planes) / known
+            pixels = to_host(cache.get(tile, planes))
+            pixels = pixels if known is None else pixels / known
             blocks = pixels[: height * factor, : width * factor].reshape(height, factor, -1)
             rows = blocks.mean(axis=1, dtype=np.float32)
             return np.asarray(rows.reshape(height, width, factor, -1).mean(axis=2))
 
-        overviews = list(in_order(overview, scan.tiles, placed.matcher.backend, self._client))
+        overviews = list(in_order(overview, scan.tiles, placed.channel.backend, self._client))
         layout = factor, placed.placement.poses, scan.sizes
         by_sample = (
             [picture[..., sample] for picture in overviews] for sample in range(placed.canvas.samples)
@@ -133,7 +134,7 @@ def _given_flat_field(source: ImageLike, scan: Scan) -> Pixels:
         scan.tiles[0].extent[1],
         scan.tiles[0].shape[2],
     )
-    values, count = image.opaque.astype(np.float32), channels * samples
+    values, count = to_host(image.opaque).astype(np.float32), channels * samples
     values = np.moveaxis(values[..., 0], 0, -1) if image.ndim == 3 else values
     if {tile.shape[:2] for tile in scan.tiles} != {values.shape[:2]} or values.shape[2] not in (1, count):
         raise InputError(

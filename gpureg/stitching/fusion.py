@@ -1,14 +1,13 @@
 """Fusing tiles into any box of the mosaic."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpureg.arrays import DeviceArray, Floats, Pixels
-from gpureg.backends.protocol import Backend
-from gpureg.backends.reference import representable
+from gpureg.backends.protocol import Backend, TilePart
 from gpureg.geometry.matrices import project, translation, unit_corners
 from gpureg.stitching.tiles import Tile, TileCache
 
@@ -43,51 +42,33 @@ class Fuser:
     flat_field: Pixels | None = None
 
     def fuse(self, block: Block) -> Pixels:
-        """The block's pixels; zero where there is no tile."""
-        xp, shape = self.backend.xp, block.shape
-        total = xp.zeros(shape, np.result_type(self.dtype, np.float32))
-        weight = xp.zeros((*shape[:2], 1), np.float32)
-        for piece in block.pieces:
-            if (part := self._warp(piece, block)) is None:
-                continue
-            box, values, depth = part
-            if self.dtype.kind == "f":
-                missing = xp.isnan(values[..., :1])
-                values = xp.where(missing, np.float32(0), values)
-                depth = xp.where(missing, np.float32(0), depth)
-            if self.feather:  # as a running mean, so that a pixel in one tile keeps its exact value
-                weight[box] += depth
-                total[box] += (values - total[box]) * (depth / xp.maximum(weight[box], 1e-20))
-            else:
-                total[box] = xp.where(depth > weight[box], values, total[box])
-                weight[box] = xp.maximum(weight[box], depth)
-        if self.dtype.kind != "f":
-            total = xp.rint(total).clip(*representable(self.dtype))
-        return self.backend.download(total.astype(self.dtype))
+        """The block's pixels, from one launch; zero where there is no tile."""
+        if not (parts := [part for piece in block.pieces if (part := self._part(piece, block))]):
+            return np.zeros(block.shape, self.dtype)
+        return self.backend.download(
+            self.backend.fuse(parts, self._flat_field, block.shape, feather=self.feather)
+        )
 
-    def _warp(self, piece: Piece, block: Block) -> tuple[tuple[slice, ...], DeviceArray, DeviceArray] | None:
-        """Where in the block the piece falls, its values there, and each one's depth in the tile."""
-        backend, size, pose = self.backend, np.array(piece.tile.shape[1::-1]), snapped(piece.pose)
-        edges = project(pose, unit_corners(2) * size - 0.5) - block.corner
-        low = np.maximum(np.ceil(edges.min(axis=0)), 0).astype(int)
-        high = np.minimum(np.ceil(edges.max(axis=0)), block.shape[1::-1]).astype(int)
-        if (high <= low).any():
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker makes its own device copy of the flat field."""
+        return {own.name: getattr(self, own.name) for own in fields(self)}
+
+    @cached_property
+    def _flat_field(self) -> DeviceArray | None:
+        return None if self.flat_field is None else self.backend.upload(self.flat_field.astype(np.float32))
+
+    def _part(self, piece: Piece, block: Block) -> TilePart | None:
+        """The box of a tile that the block's pixels are interpolated from, if there is one."""
+        size = np.array(piece.tile.shape[1::-1])
+        to_tile = np.linalg.inv(snapped(piece.pose)) @ translation(np.array(block.corner, float))
+        reached = project(to_tile, unit_corners(2) * (np.array(block.shape[1::-1]) - 1.0))
+        start = np.maximum(np.floor(reached.min(axis=0)), 0).astype(int)
+        stop = np.minimum(np.ceil(reached.max(axis=0)) + 1, size).astype(int)
+        if (stop <= start).any():
             return None
-        to_tile = np.linalg.inv(pose) @ translation(low + np.array(block.corner, float))
-        reached = project(to_tile, unit_corners(2) * (high - low - 1.0))
-        start = np.clip(np.floor(reached.min(axis=0)), 0, size - 1).astype(int)
-        stop = np.clip(np.ceil(reached.max(axis=0)) + 1, 1, size).astype(int)
-        crop, shape = _box(start, stop), tuple((high - low)[::-1].tolist())
-        values = backend.upload(self.cache.get(piece.tile, (piece.plane,))[crop])
-        if self.flat_field is not None:
-            values = values.astype(np.float32) / backend.upload(self.flat_field[crop])
-        if piece.gains is not None:
-            values = values.astype(np.float32) / backend.upload(piece.gains.astype(np.float32))
-        if not np.array_equal(to_crop := translation(-1.0 * start) @ to_tile, np.eye(3)):
-            values = backend.warp(
-                values, to_crop[None], shape, 1, np.zeros(values.shape[-1], values.dtype), np.nan
-            )[0]
-        return _box(low, high), values, _depth(backend, to_tile, shape, size)
+        pixels = self.cache.get(piece.tile, (piece.plane,))[start[1] : stop[1], start[0] : stop[0]]
+        gains = np.ones(block.shape[2]) if piece.gains is None else piece.gains
+        return TilePart(self.backend.upload(pixels), start, size, to_tile, gains)
 
 
 def snapped(pose: Floats) -> Floats:
@@ -96,21 +77,3 @@ def snapped(pose: Floats) -> Floats:
     if not np.array_equal(pose[:2, :2], np.eye(2)):
         return pose
     return translation(np.where(np.abs(shift - shift.round()) < _WHOLE, shift.round(), shift))
-
-
-def _depth(backend: Backend, to_tile: Floats, shape: Sequence[int], size: Pixels) -> DeviceArray:
-    """The product of the distances to the tile's edges. Unless the tile is turned, each is one line."""
-    y, x = np.ix_(*(np.arange(n, dtype=np.float32) for n in shape))
-
-    def inside(row: list[float], length: int) -> DeviceArray:
-        from_middle = sum(w * line for w, line in ((row[0], x), (row[1], y)) if w) + (
-            row[2] - (length - 1) / 2
-        )
-        return backend.upload(np.maximum(length / 2 + 1e-3 - np.abs(from_middle), 0)[..., None])
-
-    across, down = map(inside, to_tile.tolist(), size.tolist())
-    return across * down
-
-
-def _box(low: Pixels, high: Pixels) -> tuple[slice, ...]:
-    return slice(int(low[1]), int(high[1])), slice(int(low[0]), int(high[0]))

@@ -81,7 +81,7 @@ def join(seams: list[Seam], sizes: Floats) -> Groups:
     at_corner = {
         seam[:2]: bool((np.abs(2 * seam.centre / sizes[seam.first] - 1) > 1 - _SIDE).all()) for seam in seams
     }
-    for seam in sorted(seams, key=lambda seam: (at_corner[seam[:2]], -seam.evidence)):
+    for seam in sorted(seams, key=lambda seam: (at_corner[seam[:2]], -seam.z_score)):
         first, second = labels[seam.first], labels[seam.second]
         implied = poses[seam.second] @ seam.matrix  # what the second tile says of the first one's pose
         if first != second:
@@ -114,6 +114,6 @@ def corroborated(faint: list[Seam], groups: Groups, enough: float) -> list[Seam]
         seam
         for offers in between.values()
         for (one, there), (other, here) in combinations(offers, 2)
-        if np.abs(there - here).max() < _AGREEMENT and one.evidence + other.evidence > enough
+        if np.abs(there - here).max() < _AGREEMENT and one.z_score + other.z_score > enough
         for seam in (one, other)
     ]

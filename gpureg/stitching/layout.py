@@ -11,9 +11,8 @@ from gpureg.arrays import Floats
 from gpureg.parallel import in_order
 from gpureg.progress import Progress
 from gpureg.stitching.graph import Groups, Pair, corroborated, join, nearest, neighbours
-from gpureg.stitching.proposals import Proposal, Proposer
 from gpureg.stitching.scan import Scan
-from gpureg.stitching.seams import LIKELY, SURE, Seam, SeamGauge
+from gpureg.stitching.seams import LIKELY, SURE, Proposal, Seam, SeamProposer, SeamRefiner
 from gpureg.stitching.stage import fit_stage
 
 _CHUNK = 32  # seams of one task: few enough for their tiles to stay in the cache
@@ -31,11 +30,11 @@ class SeamFinder:
     """Tries the cheapest searches first, and each pair of tiles by each search only once."""
 
     def __init__(
-        self, scan: Scan, proposer: Proposer, gauge: SeamGauge, client: Any, progress: Progress
+        self, scan: Scan, proposer: SeamProposer, refiner: SeamRefiner, client: Any, progress: Progress
     ) -> None:
         self.scan = scan
         self._proposer = proposer
-        self._gauge = gauge
+        self._refiner = refiner
         self._client = client
         self._progress = progress
         self._seams: dict[Pair, Seam] = {}
@@ -59,14 +58,16 @@ class SeamFinder:
         """Whether the tiles match much better when they may turn. Loops that close rule that out."""
         seams, labels = self.groups.seams, self.groups.labels
         loops = len(seams) - (len(labels) - len(set(labels)))
-        if self._proposer.turns or not seams or loops > len(seams) / 5:
+        if self._proposer.rotate or not seams or loops > len(seams) / 5:
             return False
         pairs, places = (
             [seam[:2] for seam in seams[:: -(-len(seams) // _TURN_PROBES)]],
             self.groups.poses[:, :2, 2],
         )
-        held, free = (replace(self._proposer, turns=turns).near(pairs, places) for turns in (False, True))
-        gains = [b.height / max(a.height, 1) for a, b in zip(held, free, strict=True)]
+        held, free = (
+            replace(self._proposer, rotate=rotate).propose(pairs, places) for rotate in (False, True)
+        )
+        gains = [b.z_score / max(a.z_score, 1) for a, b in zip(held, free, strict=True)]
         return bool(np.mean(gains) > _TURN_GAIN)
 
     def _follow_stage(self, stage: Floats) -> None:
@@ -98,18 +99,18 @@ class SeamFinder:
         return neighbours(places, self.scan.sizes, corners=corners) if len(places) < _CROWD * area / 4 else []
 
     def _near(self, places: Floats, *, corners: bool = False) -> None:
-        found = self._proposer.near(self.groups.apart(self._neighbours(places, corners=corners)), places)
-        self._accept([proposal for proposal in found if proposal.height > _POSSIBLE], SURE)
+        found = self._proposer.propose(self.groups.apart(self._neighbours(places, corners=corners)), places)
+        self._accept([proposal for proposal in found if proposal.z_score > _POSSIBLE], SURE)
 
     def _anywhere(self, pairs: list[Pair], least: float = _PROMISING) -> None:
         """Search pairs whole, and check the best few proposals of each tile."""
         self._unchecked |= {
-            p[:2]: p for p in self._proposer.anywhere([pair for pair in pairs if pair not in self._searched])
+            p[:2]: p for p in self._proposer.propose([pair for pair in pairs if pair not in self._searched])
         }
         self._searched.update(pairs)
         found = [self._unchecked[pair] for pair in pairs if pair in self._unchecked]
         checked, chosen, sizes = np.zeros(len(self.scan.tiles), int), [], self.groups.sizes
-        for proposal in sorted((p for p in found if p.height > least), key=lambda p: -p.height):
+        for proposal in sorted((p for p in found if p.z_score > least), key=lambda p: -p.z_score):
             ends = [k for k in proposal[:2] if sizes[k] <= len(sizes) / 2]
             if not ends or checked[ends].min() < _BEST_FEW:
                 checked[ends] += 1
@@ -150,10 +151,12 @@ class SeamFinder:
     def _accept(self, proposals: list[Proposal], least: float) -> None:
         tiles, accepted = self.scan.tiles, False
         jobs = [(proposal, (tiles[proposal.first], tiles[proposal.second])) for proposal in proposals]
-        for seams in in_order(self._gauge.measure, _chunks(jobs), self._gauge.matcher.backend, self._client):
-            for seam in (seam for seam in seams if seam.evidence > LIKELY):
-                (self._seams if seam.evidence > least else self._faint)[seam[:2]] = seam
-                accepted |= seam.evidence > least
+        for seams in in_order(
+            self._refiner.measure, _chunks(jobs), self._refiner.channel.backend, self._client
+        ):
+            for seam in (seam for seam in seams if seam.z_score > LIKELY):
+                (self._seams if seam.z_score > least else self._faint)[seam[:2]] = seam
+                accepted |= seam.z_score > least
             self._measured += len(seams)
             self._progress("Measuring seams", 0.35 + 0.6 * min(self._measured / (2 * len(tiles)), 1))
         if accepted:

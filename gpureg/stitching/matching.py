@@ -1,28 +1,29 @@
 """What seams are matched on: one grey picture a tile, with its shading removed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray, Floats, Pixels
+from gpureg.alignment.pyramids import Pyramids
+from gpureg.alignment.significance import CONTRAST_RADIUS
+from gpureg.arrays import DeviceArray, Floats, Pixels, to_host
 from gpureg.backends.protocol import Backend, Window
 from gpureg.geometry.grid import Grid
-from gpureg.imaging.field import Field
+from gpureg.imaging.features import FeatureBatch
 from gpureg.imaging.grey import LUMINANCE, Grey, channel_index
-from gpureg.metrics.comparison import Comparison
-from gpureg.metrics.intensity import Correlation
-from gpureg.metrics.sampling import LatticeSampling
+from gpureg.metrics.cosine import BandPass
 from gpureg.stitching.scan import Scan
 from gpureg.stitching.tiles import Tile, TileCache
 
+DETAIL = BandPass(radius=2, sigma=0, root=True)
+"""What a thumbnail keeps."""
 _THUMBNAIL = 256  # pixels a side
-_LEVEL_RADIUS = 7
 
 
 @dataclass(frozen=True)
-class Matcher:
-    """Turns tiles into grey fields: one channel's greatest value over depth, at the first time."""
+class MatchedChannel:
+    """What tiles are matched on: one channel's greatest value over depth, at the first time."""
 
     backend: Backend
     cache: TileCache
@@ -31,12 +32,12 @@ class Matcher:
     window: Window
 
     @classmethod
-    def of(cls, scan: Scan, channel: int | str | None, backend: Backend) -> "Matcher":
+    def of(cls, scan: Scan, channel: int | str | None, backend: Backend) -> "MatchedChannel":
         """For the named channel, or else for the first that shows structure; colour is its luminance."""
         tile = scan.tiles[0]
         (_, channels, depths), samples = tile.extent, tile.shape[2]
 
-        def on(index: int, weights: Floats) -> "Matcher":
+        def on(index: int, weights: Floats) -> "MatchedChannel":
             planes = tuple(range(index * depths, (index + 1) * depths))
             return cls(backend, scan.cache, planes, weights, _window(scan, planes))
 
@@ -58,43 +59,32 @@ class Matcher:
 
     def structure(self, tile: Tile, factor: int) -> float:
         """How much of a tile's detail is more than noise."""
-        band = detail(self.field([self.pixels(tile)], factor), 2)
-        return max(smoothness(self.backend.download(band.holding(levelled(band)).filled()[0])), 0)
+        detail = DETAIL.features(self.shrunk([tile], factor)).normalized(CONTRAST_RADIUS)
+        return max(smoothness(np.nan_to_num(self.backend.download(detail.images.array(0)[0]))), 0)
 
-    def pixels(self, tile: Tile) -> Pixels:
+    def pixels(self, tile: Tile) -> DeviceArray:
         """The tile's (height, width, samples) picture."""
         return self.cache.get(tile, self.planes)
 
-    def field(self, pictures: Sequence[Pixels], factor: int) -> Field:
-        """Equal pictures, each a whole number of blocks high, shrunk by `factor`."""
-        joined = np.concatenate(pictures) if len(pictures) > 1 else pictures[0]
-        grey = Grey(joined, self.weights, None, Grid.of_pixels(joined.shape[:2]), "a tile").field(
-            self.backend, self.window, (factor, factor)
+    def grey(self, picture: DeviceArray) -> Grey:
+        """Such a picture on the device, with how its samples mix."""
+        return Grey(picture, self.weights, None, Grid.of_pixels(picture.shape[:2]), "a tile").on(self.backend)
+
+    def pyramids(self, greys: Sequence[Grey]) -> Pyramids:
+        """Whole pictures, for the alignment core."""
+        return Pyramids.of(greys, np.array(self.window), self.backend)
+
+    def shrunk(self, tiles: Sequence[Tile], factor: int) -> FeatureBatch:
+        """The tiles' pictures, shrunk by `factor`."""
+        count, images = len(tiles), self.pyramids([self.grey(self.pixels(tile)) for tile in tiles])
+        factors = np.full((count, 2), factor)
+        return images.boxes(
+            np.arange(count),
+            0 * factors,
+            images.grids.sizes // factor,
+            factors,
+            np.full(count, float(factor)),
         )
-        grid = Grid.of_pixels(pictures[0].shape[:2]).shrunk((factor, factor))
-        return replace(
-            grey, values=grey.values.reshape(-1, *grid.shape), grid=grid, offsets=np.zeros((len(pictures), 2))
-        )
-
-
-def detail(field: Field, radius: int) -> Field:
-    """The square root, which evens out shot noise, less its local mean, which holds the shading."""
-    root = field.holding(field.backend.xp.sqrt(field.values))
-    return field.holding(root.values - root.averaged(radius).values)
-
-
-def correlation(first: Field, second: Field, lattice: LatticeSampling) -> Comparison:
-    """Of two stacks of detail, which have no mean to take away."""
-    first, second = (band.holding(band.values[:, None]) for band in (first, second))
-    return Comparison(Correlation(), first, second, lattice)
-
-
-def levelled(band: Field) -> DeviceArray:
-    """Unit local contrast, so that one bright object cannot carry a match."""
-    energy = band.holding(band.values * band.values)
-    return band.values / band.backend.xp.sqrt(
-        energy.averaged(_LEVEL_RADIUS).values + (0.01 * energy.mean() + 1e-13)
-    )
 
 
 def thumbnail_factor(scan: Scan) -> int:
@@ -113,7 +103,10 @@ def _window(scan: Scan, planes: tuple[int, ...]) -> Window:
     if dtype.kind == "u" and dtype.itemsize <= 2:
         return Window(0.0, float(np.iinfo(dtype).max))
     sample = np.concatenate(
-        [scan.cache.get(tile, planes)[::4, ::4].ravel() for tile in scan.tiles[:: len(scan.tiles) // 8 + 1]]
+        [
+            to_host(scan.cache.get(tile, planes)[::4, ::4]).ravel()
+            for tile in scan.tiles[:: len(scan.tiles) // 8 + 1]
+        ]
     ).astype(float)
     low, high = (
         np.percentile(sample[np.isfinite(sample)], [0.1, 99.9]) if np.isfinite(sample).any() else (0, 1)

@@ -9,7 +9,7 @@ from gpureg.arrays import Floats, Integers
 from gpureg.errors import TooLargeError
 from gpureg.geometry.rotations import plane_angle
 from gpureg.io.pyramids import Canvas
-from gpureg.stitching.matching import Matcher
+from gpureg.stitching.matching import MatchedChannel
 from gpureg.stitching.placement import Placement, corners
 from gpureg.stitching.scan import Scan
 from gpureg.stitching.thumbnails import Thumbnails
@@ -24,7 +24,7 @@ class PlacedScan:
     scan: Scan = field(repr=False)
     placement: Placement = field(repr=False)
     thumbnails: Thumbnails = field(repr=False)
-    matcher: Matcher = field(repr=False)
+    channel: MatchedChannel = field(repr=False)
 
     @property
     def positions(self) -> Floats:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from gpureg.arrays import Floats
 from gpureg.errors import InputError, InputTypeError, choose
-from gpureg.geometry.image import host_array
+from gpureg.interchange import host_array
 from gpureg.io.images import ImageLike, PathLike, as_image
 from gpureg.settings import require_number
 from gpureg.stitching.positions import read_positions

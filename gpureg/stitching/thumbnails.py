@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, combinations, groupby, islice
+from itertools import accumulate, chain, combinations, groupby, islice
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from gpureg.arrays import DeviceArray, Pixels
+from gpureg.alignment.pyramids import Pyramids
+from gpureg.alignment.significance import CONTRAST_RADIUS
+from gpureg.arrays import DeviceArray, Integers, Pixels
+from gpureg.backends.batches import PixelBatch
 from gpureg.backends.protocol import Backend
-from gpureg.imaging.field import Field
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.grids import Grids
+from gpureg.imaging.features import FeatureBatch
 from gpureg.parallel import in_order
 from gpureg.progress import Progress
-from gpureg.stitching.matching import Matcher, detail, levelled, smoothness, thumbnail_factor
+from gpureg.stitching.matching import DETAIL, MatchedChannel, smoothness, thumbnail_factor
 from gpureg.stitching.scan import Scan
 from gpureg.stitching.tiles import Tile
 
@@ -30,7 +35,7 @@ class Thumbnails:
     Attributes:
         factor: Tile pixels to one of a thumbnail.
         overview_factor: Tile pixels to one of an overview.
-        details: The levelled detail, as int8.
+        details: The detail at unit local contrast, as int8.
         overviews: Smaller still, and plain grey from 0 to 1.
     """
 
@@ -43,42 +48,55 @@ class Thumbnails:
         """Whether a tile's detail is as unrelated from pixel to pixel as noise is."""
         return smoothness(self.details[index].astype(np.float32)) <= 0
 
-    def upload(self, backend: Backend, details: Pixels) -> DeviceArray:
-        """Stored details as float32 of deviation 1."""
-        return backend.upload(details).astype(np.float32) * (1 / _STEPS)
+    def pyramids(self, tiles: Integers, backend: Backend) -> Pyramids:
+        """These tiles' details with a deviation of one, placed in the tiles' own pixels."""
+        details, count = [self.details[tile] for tile in tiles], len(tiles)
+        joined = backend.upload(np.concatenate([own.ravel() for own in details]))
+        ends = accumulate(own.size for own in details)
+        arrays = [
+            joined[end - own.size : end].reshape(*own.shape, 1)
+            for own, end in zip(details, ends, strict=True)
+        ]
+        pixels = PixelBatch.of(arrays, [None] * count, [np.array([1 / _STEPS])] * count)
+        grids = Grids.of([Grid.of_pixels(own.shape) for own in details])
+        grids = grids.blocks(0, grids.sizes, np.full((count, 2), self.factor))
+        return Pyramids(backend, pixels, grids, None, ["a thumbnail"] * count)
 
 
-def make_thumbnails(scan: Scan, matcher: Matcher, client: Any, progress: Progress) -> Thumbnails:
+def make_thumbnails(scan: Scan, channel: MatchedChannel, client: Any, progress: Progress) -> Thumbnails:
     """Read every tile once. What most tiles show in the same place, such as dust, is taken out."""
-    backend, count = matcher.backend, len(scan.tiles)
+    backend, count = channel.backend, len(scan.tiles)
     factor = thumbnail_factor(scan)
     step = 2 if count <= _FEW_TILES else 4
     alike = [tile for tile in scan.tiles if tile.shape == scan.tiles[count // 2].shape]
     sampled = alike[:: -(-len(alike) // _PATTERN_TILES)] if len(alike) >= _LEAST_FOR_PATTERN else []
 
-    def shrunk(tiles: list[Tile]) -> Field:
-        pictures = (matcher.pixels(tile) for tile in tiles)
-        return matcher.field([picture[: len(picture) // factor * factor] for picture in pictures], factor)
+    def details(tiles: list[Tile]) -> Pixels:
+        return backend.download(_stacked(DETAIL.features(channel.shrunk(tiles, factor)), filled=True))
 
-    def bands(tiles: list[Tile]) -> Pixels:
-        return backend.download(detail(shrunk(tiles), 2).filled())
-
-    layers = list(chain.from_iterable(in_order(bands, _batches(sampled, backend), backend, client)))
+    layers = list(chain.from_iterable(in_order(details, _batches(sampled, backend), backend, client)))
     pattern = _median(layers) if layers else np.empty(0)
 
     def thumbnails(tiles: list[Tile]) -> tuple[Pixels, Pixels]:
-        own = detail(field := shrunk(tiles), 2)
-        if own.grid.shape == pattern.shape:
-            own = own.holding(own.values - backend.upload(pattern))
-        stored = (own.holding(levelled(own)).filled() * _STEPS).clip(-127, 127).astype(np.int8)
-        return backend.download(stored), backend.download(field.shrunk((step, step)).values)
+        detail = DETAIL.features(grey := channel.shrunk(tiles, factor))
+        if (values := _stacked(detail)).shape[1:] == pattern.shape:
+            values -= backend.upload(pattern)
+        stored = (_stacked(detail.normalized(CONTRAST_RADIUS), filled=True) * _STEPS).clip(-127, 127)
+        overviews = _stacked(grey.shrunk(np.full((len(tiles), 2), step)))
+        return backend.download(stored.astype(np.int8)), backend.download(overviews)
 
     made = Thumbnails(factor, factor * step, [], [])
-    for details, overviews in in_order(thumbnails, _batches(scan.tiles, backend), backend, client):
-        made.details.extend(details)
+    for stored, overviews in in_order(thumbnails, _batches(scan.tiles, backend), backend, client):
+        made.details.extend(stored)
         made.overviews.extend(overviews)
         progress("Reading tiles", 0.35 * len(made.details) / count)
     return made
+
+
+def _stacked(batch: FeatureBatch, *, filled: bool = False) -> DeviceArray:
+    """Images of one size, as a filter returned them, as (n, height, width); if `filled`, with no NaN."""
+    values = batch.images.values.reshape(-1, *batch.grids.sizes[0, ::-1].tolist())
+    return batch.backend.xp.where(values == values, values, np.float32(0)) if filled else values
 
 
 def _batches(tiles: list[Tile], backend: Backend) -> Iterator[list[Tile]]:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpureg.arrays import Pixels, computable
+from gpureg.arrays import Pixels, computable, is_on_gpu
 from gpureg.errors import InputError
 from gpureg.geometry.grid import Grid
 from gpureg.io.pyramids import Canvas
@@ -129,10 +129,10 @@ def check_alike(tiles: list[Tile]) -> None:
 
 
 def _projected(tile: Tile, planes: tuple[Plane, ...]) -> Pixels:
-    greatest = None
+    greatest: Any = None
     for plane in planes:
         pixels = computable(plane.read())
         if pixels.shape != tile.shape:
             raise InputError(f"{tile.name} has a picture of shape {pixels.shape}, not {tile.shape}")
         greatest = pixels if greatest is None else np.fmax(greatest, pixels)
-    return np.ascontiguousarray(greatest)
+    return greatest if is_on_gpu(greatest) else np.ascontiguousarray(greatest)

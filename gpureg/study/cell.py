@@ -2,12 +2,13 @@
 
 import time
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpureg.arrays import Floats, Integers
+from gpureg.backends.batches import ImageBatch
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError
@@ -15,17 +16,16 @@ from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import project
 from gpureg.geometry.models import get_model
-from gpureg.imaging.field import Field
 from gpureg.imaging.grey import Grey
 from gpureg.memory import require_memory
-from gpureg.metrics.comparison import Comparison, features
+from gpureg.metrics.comparison import Comparison
 from gpureg.metrics.information import MutualInformation
-from gpureg.metrics.sampling import AllPixels
+from gpureg.metrics.sampling import AllPixels, DrawnSamples
 from gpureg.optimizers.driver import Objective, Optimum, maximize
 from gpureg.optimizers.protocol import Problem
 from gpureg.optimizers.random import Streams
-from gpureg.registration.pairwise import register
-from gpureg.scorer import whole_field
+from gpureg.registration.many import register_many
+from gpureg.scorer import whole_image
 from gpureg.study.distortion import Distortion
 from gpureg.study.plan import Pair, Plan, Setting
 
@@ -64,26 +64,26 @@ class _Trial:
     def __init__(self, cell: Cell, images: tuple[Image, Image], backend: Backend) -> None:
         self.cell, self.recipe, plan = cell, cell.setting.recipe, cell.plan
         greys = (Grey.of(image.with_grid(Grid.of_pixels(image.grid.shape))) for image in images)
-        fixed, moving = (whole_field(grey, backend) for grey in greys)
-        self.grid, self.model = fixed.grid, get_model(plan.transform, fixed.grid.ndim)
+        fixed, moving = (whole_image(grey, backend) for grey in greys)
+        self.grid, self.model = fixed.grids.grid(0), get_model(plan.transform, fixed.images.ndim)
         self.start = (
             np.eye(self.grid.ndim + 1) if cell.pair.truth is None else np.array(cell.pair.truth, float)
         )
-        if not len(self.start) - 1 == self.grid.ndim == moving.grid.ndim:
+        if not len(self.start) - 1 == self.grid.ndim == moving.images.ndim:
             raise InputError(f"the pair {cell.pair.name} mixes 2D and 3D")
         draws = min(cell.distortion.draws, plan.runs)
-        require_memory(f"{draws} draws of {cell.pair.name}", 40 * draws * moving.values.size)
+        require_memory(f"{draws} draws of {cell.pair.name}", 40 * draws * int(moving.images.pixels[0]))
         key = zlib.crc32(f"{cell.pair.name}/{cell.distortion.name}".encode(errors="replace"))
         randoms = (np.random.default_rng([plan.seed, key, draw]) for draw in range(draws))
         distorted, motions = zip(
-            *(cell.distortion.apply(moving, r, uniform_scale=not self.model.stretches) for r in randoms),
+            *(cell.distortion.apply(moving, r, uniform_scale=not self.model.shears) for r in randoms),
             strict=True,
         )
         # The runs of one draw lie together, so that its images stay in the cache between them.
         self.which: Integers = np.arange(plan.runs) * draws // plan.runs
         self.truths = (np.array(motions) @ self.start)[self.which]
-        self.fixed = _stacked(fixed, backend.xp.concatenate([fixed.values] * draws))
-        self.moving = _stacked(moving, backend.upload(np.array(distorted)))
+        self.fixed, self.distorted = fixed.take(np.zeros(draws, int)), backend.upload(np.array(distorted))
+        self.moving = moving.take(np.zeros(draws, int)).holding(ImageBatch.of(self.distorted[:, None]))
 
     def search(self) -> Outcome:
         """The bare method over the whole range."""
@@ -110,16 +110,17 @@ class _Trial:
 
     def search_by_default(self) -> Outcome:
         """`register`, with all its help."""
-        backend = self.fixed.backend
-        metric, _, _, sampling = self.recipe
-        plan = self.cell.plan
-        fixed, moving = backend.download(self.fixed.values[0]), backend.download(self.moving.values)
-        options: dict[str, Any] = {"metric": metric, "sampling": sampling, "backend": backend}
-        found = [
-            register(fixed, moving[draw], plan.transform, seed=plan.seed + run, **options).pixel_matrix
-            for run, draw in enumerate(self.which)
-        ]
-        return {"error": self._errors(np.array(found)).tolist()}
+        plan, (metric, _, _, sampling) = self.cell.plan, self.recipe
+        options: dict[str, Any] = {"metric": metric, "sampling": sampling, "backend": self.fixed.backend}
+        fixed, draws = (
+            self.fixed.images.array(0)[0],
+            [Image.from_array(own, name="the distorted image") for own in self.distorted],
+        )
+        seeds = range(plan.seed, plan.seed + plan.runs)
+        found = register_many(
+            fixed, [draws[draw] for draw in self.which], plan.transform, seed=seeds, **options
+        )
+        return {"error": self._errors(np.array([result.pixel_matrix for result in found])).tolist()}
 
     def approximate(self) -> Outcome:
         """A surrogate's mean absolute error on scores that it has not seen, a random split a run."""
@@ -134,10 +135,19 @@ class _Trial:
 
     def _problem(self) -> tuple[Objective, Problem]:
         metric, plan = self.recipe.metric or MutualInformation(), self.cell.plan
-        fields = features(metric, self.fixed), features(metric, self.moving)
-        comparison = Comparison(metric, *fields, self.recipe.sampling or AllPixels(), plan.seed)
+        fixed, moving = metric.features(self.fixed.take(slice(1))), metric.features(self.moving)
+        fixed, draws = fixed.take(np.zeros(len(moving.windows), int)), np.array([len(moving.windows)])
+        samples = DrawnSamples(self.recipe.sampling or AllPixels(), fixed, draws, np.array([plan.seed]))
+        comparison = Comparison(metric, fixed, moving, samples)
 
-        objective = comparison.objective(lambda parameters, _: self._matrices(parameters), self.which)
+        def objective(parameters: Floats) -> Floats:
+            live = ~np.isnan(parameters[..., 0])  # the candidates of runs that are done cost nothing
+            scores = np.full(live.shape, -np.inf)
+            scores[live] = comparison.score(
+                self._matrices(parameters[live]), self.which[live.nonzero()[0]]
+            ).values
+            return scores
+
         reach, streams = self._reach(), Streams(plan.seed, np.arange(plan.runs))
         full_turn = (np.arange(len(reach)) == 2) & (reach >= np.pi * self.grid.radius) & (self.grid.ndim == 2)
         periodic, budget = full_turn if full_turn.any() else None, self.cell.setting.evaluations
@@ -161,7 +171,3 @@ class _Trial:
         return np.asarray(
             np.linalg.norm(project(matrices, points) - project(self.truths, points), axis=-1).mean(axis=-1)
         )
-
-
-def _stacked(field: Field, values: Any) -> Field:
-    return replace(field, values=values, offsets=np.zeros((len(values), field.grid.ndim)))

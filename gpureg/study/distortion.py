@@ -7,7 +7,7 @@ import numpy as np
 from gpureg.arrays import Floats, Pixels
 from gpureg.geometry.matrices import carrying
 from gpureg.geometry.rotations import rotation
-from gpureg.imaging.field import Field
+from gpureg.imaging.features import FeatureBatch
 from gpureg.settings import require_integer, require_number
 
 
@@ -52,17 +52,17 @@ class Distortion:
         require_integer("draws", self.draws, 1, 10_000)
 
     def apply(
-        self, image: Field, random: np.random.Generator, *, uniform_scale: bool
+        self, image: FeatureBatch, random: np.random.Generator, *, uniform_scale: bool
     ) -> tuple[Pixels, Floats]:
         """The distorted image, and the motion from the image's pixels to its."""
-        backend, grid, ndim = image.backend, image.grid, image.grid.ndim
+        backend, grid, ndim = image.backend, image.grids.grid(0), image.images.ndim
         axis = random.normal(size=ndim * (ndim - 1) // 2)
         turn = rotation(axis / np.linalg.norm(axis) * np.radians(random.uniform(0, self.angle)))
         stretch = 1 + random.uniform(-self.scale, self.scale, 1 if uniform_scale else ndim)
         motion = carrying(
             turn * stretch, grid.centre, grid.centre + random.uniform(-self.shift, self.shift, ndim)
         )
-        values = backend.download(image.blurred(self.blur).values)[0].clip(0, 1) ** self.contrast
+        values = backend.download(image.blurred(self.blur).images.array(0))[0].clip(0, 1) ** self.contrast
         y, x = np.indices(grid.shape[-2:])
         values = values * (1 + self.shading * ((x + y) / (x + y).max() - 0.5))
         outside = np.zeros(1, np.float32)

@@ -9,12 +9,12 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from gpureg.alignment.limits import Limits
 from gpureg.errors import GpuregError, InputError, T, choose
 from gpureg.geometry.models import MODELS
 from gpureg.geometry.transform import Transform
 from gpureg.io.images import reading
 from gpureg.recipe import Recipe
-from gpureg.registration.limits import Limits
 from gpureg.settings import require_integer, require_number
 from gpureg.study.distortion import Distortion
 

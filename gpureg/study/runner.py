@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,46 +15,50 @@ from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, OutputExistsError
 from gpureg.geometry.image import Image
 from gpureg.io.images import PathLike, read, reading
-from gpureg.io.staging import staged
+from gpureg.io.staging import staged, staged_folder
+from gpureg.io.tables import write_records
 from gpureg.parallel import completed, connected
 from gpureg.progress import Progress, reporting
 from gpureg.study.cell import Cell, Outcome, run_cell
-from gpureg.study.plan import Pair, Plan, make_plan, read_plan
+from gpureg.study.plan import Pair, make_plan, read_plan
+from gpureg.study.report import write_report
+from gpureg.study.result import Study
 
 FORMAT = 1
 OUTPUTS = ("runs.csv", "report.html")
 
 
-@dataclass(frozen=True)
-class Study:
-    """A finished study: each cell with its runs' outcomes."""
+def run_study(
+    plan: PathLike | Mapping[str, Any],
+    output: PathLike | None = None,
+    *,
+    pairs: Sequence[tuple[PathLike, PathLike]] | None = None,
+    backend: str | Backend = "auto",
+    client: Any = None,
+    overwrite: bool = False,
+    progress: Progress | bool | None = None,
+) -> Study:
+    """Compare methods over image pairs, distortions, a grid of settings and seeds.
 
-    plan: Plan
-    cells: list[tuple[Cell, Outcome]]
-
-    @property
-    def rows(self) -> list[dict[str, Any]]:
-        """One row a run, as in `runs.csv`."""
-        rows = []
-        for cell, outcome in self.cells:
-            setting = cell.setting
-            names = {"pair": cell.pair.name, "distortion": cell.distortion.name, "method": setting.label}
-            names |= {
-                part: getattr(setting, part) for part in ("metric", "optimizer", "surrogate", "sampling")
-            }
-            names |= {f"grid.{key}": value for key, value in setting.point}
-            for run, error in enumerate(outcome["error"]):
-                measured = {
-                    key: outcome[key][run] if key in outcome else None
-                    for key in ("evaluations", "seconds", "score")
-                }
-                rows.append(
-                    names | {"run": run, "error": error, "success": error <= self.plan.success} | measured
-                )
-        return rows
+    Args:
+        plan: A study file, or its content as a dictionary.
+        output: A folder for `runs.csv` and `report.html`. Run again, the study resumes there.
+        pairs: The (fixed, moving) paths of aligned images, instead of the file's.
+        backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
+        client: A `dask.distributed.Client`, or a scheduler's address, to spread the cells over.
+        overwrite: Discard what the folder holds and start afresh.
+        progress: True for a bar on the terminal, or a function of the step and the share done.
+    """
+    folder = None if output is None else Path(output)
+    result = _run_cells(plan, folder, pairs, backend, client, overwrite, progress)
+    if folder:
+        with staged_folder(folder) as drafts:
+            write_records(drafts / "runs.csv", result.rows)
+            write_report(drafts / "report.html", result)
+    return result
 
 
-def run_cells(
+def _run_cells(
     plan: PathLike | Mapping[str, Any],
     folder: Path | None,
     pairs: Sequence[tuple[PathLike, PathLike]] | None,

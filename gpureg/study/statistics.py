@@ -7,7 +7,7 @@ import numpy as np
 from gpureg.arrays import Floats
 from gpureg.study.cell import Outcome
 from gpureg.study.plan import Setting
-from gpureg.study.runner import Study
+from gpureg.study.result import Study
 
 _Z = 1.959964  # of a 95% interval
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from gpureg.backends.cuda import sources
+from gpureg.geometry.models import MODELS
 from tests.standin import arrays, cupy
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs NVRTC and GCC's sanitizers")
@@ -23,10 +24,18 @@ SCORING = [
     sources.moments(2, 121),
     sources.moments(2, 2),
     sources.moments(3, 5),
+    sources.cosine(2, 2, perspective=True),
+    sources.cosine(3, 5),
 ]
 IMAGING = [
-    sources.gradient_forms(3),
-    sources.filtering(np.dtype("u2")),
+    sources.pixels(),
+    sources.filtering(3),
+    sources.resampling(3),
+    sources.correlation(2),
+    sources.fusion(np.dtype("u2")),
+    sources.ascent(2, MODELS["translation"], newton=False),
+    sources.ascent(2, MODELS["projective"], newton=True),
+    sources.ascent(3, MODELS["rigid"], newton=True),
     sources.warp(2, 1, np.dtype("f4")),
     sources.warp(3, 3, np.dtype("i8")),
 ]
@@ -63,7 +72,7 @@ def test_the_real_cupy_has_all_that_the_stand_in_offers():
 @pytest.mark.parametrize(
     ("position", "wrong", "complaint"),
     [
-        (2, 1, "takes i4, not i8"),
+        (3, 1, "takes i4, not i8"),
         (0, np.zeros(4, np.float32), "host array"),
         (0, cupy.zeros(8, np.float32)[::2], "strided"),
         (0, cupy.zeros(4, np.float64), r"takes \*f4, not \*f8"),
@@ -71,11 +80,11 @@ def test_the_real_cupy_has_all_that_the_stand_in_offers():
     ids=["python int", "host array", "strided array", "wrong dtype"],
 )
 def test_the_stand_in_refuses_what_cupy_would_misread(position, wrong, complaint):
-    source, values = sources.filtering(np.dtype("f4")), cupy.zeros(4, np.float32)
-    arguments = [values, values, np.int32(1), np.int32(4), np.int64(1), np.int64(4), values.copy()]
+    source, values = sources.correlation(2), cupy.zeros(4, np.float32)
+    arguments = [values, values, cupy.zeros(1, np.int64), *map(np.int32, (2, 2, 1, 1)), values.copy()]
     arguments[position] = wrong
     with pytest.raises(TypeError, match=complaint):
-        cupy.RawKernel(source.text(), "filter_axis")((1,), (source.threads,), arguments)
+        cupy.RawKernel(source.text(), "peaks")((1,), (source.threads,), arguments)
 
 
 def sanitize(kind, *fault):
@@ -112,9 +121,9 @@ def test_the_kernels_are_clean_under_the_sanitizers(kind):
 @pytest.mark.parametrize(
     ("kind", "old", "new", "report"),
     [
-        ("address,undefined", "cell.fraction[k] > 0.0f ? stride : 0", "stride", "heap-buffer-overflow"),
+        ("address,undefined", "if (place.fraction[2] > 0.0f)", "", "heap-buffer-overflow"),
         ("thread", "dynamic_shared[i] = 0;\n  __syncthreads();", "dynamic_shared[i] = 0;", "data race"),
-        ("thread", "atomicAdd(&joint[bin], run)", "joint[bin] += run", "data race"),
+        ("thread", "atomicAdd(&joint[row + bin_of(value, bins)], 1u)", "++joint[row]", "data race"),
     ],
     ids=["overrun", "missing barrier", "missing atomic"],
 )

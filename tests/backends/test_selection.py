@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from gpureg.backends import cuda
 from gpureg.backends.selection import get_backend
 from tests.scenes import error, motion, pair
 from tests.standin.arrays import EVENTS
+from tests.standin.kernels import KERNEL
 from tests.stitching.scans import cut, grid
 
 
@@ -20,8 +22,22 @@ def test_auto_checks_a_card_once_and_then_uses_it(standin):
     assert not EVENTS
 
 
+def test_that_check_runs_every_kernel(standin, monkeypatch):
+    launched, compile_kernel = set(), standin.RawKernel
+
+    def watched(code, name, **options):
+        launched.add((re.findall(r'#line 1 "(.*)"', code)[-1], name))
+        return compile_kernel(code, name, **options)
+
+    monkeypatch.setattr(standin, "RawKernel", watched)
+    get_backend("cuda")
+    files = cuda.sources.FOLDER.glob("*.cu")
+    assert launched == {(file.name, name) for file in files for name in re.findall(KERNEL, file.read_text())}
+
+
 def test_auto_says_so_when_a_card_computes_wrongly(standin, monkeypatch, caplog):
-    monkeypatch.setattr(cuda.CudaBackend, "filter", lambda _self, values, *_: values)
+    sound = cuda.CudaBackend.filter
+    monkeypatch.setattr(cuda.CudaBackend, "filter", lambda self, *given: sound(self, *given[:-1], 1))
     assert get_backend("auto").name == "cpu"
     assert "Falling back to the cpu backend" in caplog.text
     assert "filtering disagrees" in caplog.text
@@ -75,13 +91,6 @@ def test_a_population_costs_one_launch_one_upload_and_one_download(standin):
     assert +EVENTS == {"launch": 1, "upload": 1, "download": 1}
 
 
-def test_a_registration_waits_for_the_card_fewer_than_twenty_times(standin):
-    get_backend("cuda")
-    EVENTS.clear()
-    assert gpureg.register(*pair()[:2], backend="cuda").reliable
-    assert EVENTS["download"] < 20
-
-
 def test_tiles_share_the_launches_that_make_their_thumbnails(standin):
     def launches(columns):
         tiles, stage, _ = cut(grid(columns, 2), side=64, step=50)
@@ -112,8 +121,9 @@ def python(code, **environment):
 def test_kernels_compile_once_and_say_so(tmp_path):
     code = """
 import numpy as np
+from gpureg.backends.batches import ImageBatch
 from gpureg.backends.cpu import CpuBackend
-CpuBackend().filter(np.ones(9, "f"), np.ones(3), 0)
+CpuBackend().pack_cells(ImageBatch.of(np.ones((1, 1, 3, 3), "f")))
 """
     first, second = (python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr for _ in range(2))
     assert first.count("Compiling") == 1

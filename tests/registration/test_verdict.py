@@ -1,24 +1,37 @@
-"""When matches that no single look is sure of count as reliable."""
+"""When matches that no single pass is sure of count as reliable."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from gpureg.registration.verdict import Contest, Matches
+import gpureg
+from gpureg.alignment.pairs import PairSet
+from gpureg.alignment.pyramids import Pyramids
+from gpureg.alignment.verdict import Finalists, Hypotheses
+from gpureg.backends.selection import get_backend
+from gpureg.geometry.models import MODELS
+from gpureg.imaging.grey import Grey
 from tests.scenes import motion
 
 PLACES = np.array([motion((1, 1), shift=0), motion((1, 1), shift=40)])
-SCENE = SimpleNamespace(ndim=2, scale_of=lambda _: 1.0, side=lambda _: 100.0, landmarks=lambda m: m[:, :2, 2])
 
 
 def verdict(best, rival, information, overlap=1.0):
-    """Three looks agree on the evidence for two places, which have this mutual information."""
-    contest = Contest(SCENE)
-    for look in "abc":
-        contest.add(look, Matches(PLACES, np.array([best, rival]), np.full(2, overlap), np.zeros(2)))
-    contest.hear(SimpleNamespace(score=lambda finalists: np.resize(information, len(finalists))), PLACES[0])
-    return contest.verdict()
+    """Three passes agree on the z-scores of two places, which have this mutual information."""
+    images = Pyramids.of(
+        [Grey.of(gpureg.Image.from_array(np.eye(100)))], np.array([0, 1]), get_backend("numpy")
+    )
+    pairs = PairSet.of(images, only := np.zeros(1, int), only, MODELS["rigid"], np.eye(3))
+    hypotheses, ones = Hypotheses(pairs), np.ones((1, 2))
+    for name in "abc":
+        hypotheses.add(
+            name, only, Finalists(PLACES[None], np.array([[best, rival]]), ones, overlap * ones, 0 * ones), 0
+        )
+    scores = SimpleNamespace(values=np.tile(information, (1, 3)))
+    hypotheses.cross_check(only, SimpleNamespace(pairs=pairs, measure=lambda *_, **__: scores), PLACES[:1])
+    found = hypotheses.verdicts()
+    return SimpleNamespace(reliable=found.reliable[0], matrix=found.matrices[0])
 
 
 @pytest.mark.parametrize(
@@ -30,7 +43,7 @@ def verdict(best, rival, information, overlap=1.0):
         (9.2, 9, (0.9, 0.1), False),
         (70, 50, (0.9, 0.1), False),
     ],
-    ids=["backed", "not backed", "contradicted", "only the witness", "a real rival"],
+    ids=["backed", "not backed", "contradicted", "only the cross-check", "a real rival"],
 )
 def test_mutual_information_tips_a_faint_match_but_never_decides_alone(best, rival, information, reliable):
     found = verdict(best, rival, information)

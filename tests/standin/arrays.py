@@ -1,15 +1,38 @@
 """Arrays that behave as CuPy's do: they never mix with host arrays or become one unasked."""
 
+import time
 from collections import Counter
+from functools import partial, wraps
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 EVENTS = Counter()
 """Counts of `launch`, `array operation`, `upload` and `download`."""
+SECONDS = Counter()
+"""The time spent in each of those, which on a card would not be the host's."""
 
-VIEWS = ("reshape", "swapaxes", "transpose", "ravel")
-METHODS = ("argmax", "astype", "conj", "copy", "max", "mean", "min", "sum", "clip")
+VIEWS = ("reshape", "swapaxes", "transpose", "ravel", "view")
+METHODS = ("all", "any", "argmax", "astype", "conj", "copy", "max", "mean", "min", "sum", "clip")
+
+
+def counted(event):
+    """Count and time each call of a function as this event; None only times it."""
+
+    def decorate(function):
+        @wraps(function)
+        def call(*arguments, **options):
+            start = time.perf_counter()
+            try:
+                return function(*arguments, **options)
+            finally:
+                EVENTS[event] += event is not None
+                SECONDS[event] += time.perf_counter() - start
+
+        return call
+
+    return decorate
 
 
 def on_host(value):
@@ -23,25 +46,36 @@ def on_host(value):
     return value
 
 
-def on_device(function, *, counted=True):
-    """A NumPy function that takes and returns device arrays."""
+def on_device(function, *, is_view=False):
+    """A NumPy function that takes and returns device arrays. A view that must copy is an operation too."""
 
     def call(*arguments, **options):
-        EVENTS["array operation"] += counted
         with np.errstate(all="ignore"):
-            result = function(*on_host(arguments), **{k: on_host(v) for k, v in options.items()})
-        return DeviceArray(np.asarray(result))
+            result = np.asarray(function(*on_host(arguments), **{k: on_host(v) for k, v in options.items()}))
+        source = arguments[0].memory if is_view else None
+        EVENTS["array operation"] += is_view and result is not source and result.base is None
+        return DeviceArray(result)
 
-    return call
+    return call if is_view else counted("array operation")(call)
 
 
 class DeviceArray(NDArrayOperatorsMixin):
     def __init__(self, memory):
         self.memory = memory
 
+    @counted("download")
     def get(self):
-        EVENTS["download"] += 1
         return self.memory.copy()
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, **options):
+        return self.memory.__dlpack__(**options)
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self.memory.ctypes.data)
 
     @property
     def __cuda_array_interface__(self):
@@ -52,20 +86,23 @@ class DeviceArray(NDArrayOperatorsMixin):
         return DeviceArray(self.memory.T)
 
     def __getattr__(self, name):
-        if name in ("shape", "ndim", "size", "dtype"):
+        if name in ("shape", "ndim", "size", "dtype", "nbytes"):
             return getattr(self.memory, name)
         if name in VIEWS + METHODS:
-            return on_device(getattr(self.memory, name), counted=name in METHODS)
+            return partial(on_device(getattr(np.ndarray, name), is_view=name in VIEWS), self)
         raise AttributeError(name)
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
         return on_device(getattr(ufunc, method))(*inputs, **options)
 
     def __getitem__(self, index):
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(part, DeviceArray) for part in parts):
+            return on_device(np.ndarray.__getitem__)(self, index)
         return DeviceArray(np.asarray(self.memory[on_host(index)]))
 
+    @counted("array operation")
     def __setitem__(self, index, value):
-        EVENTS["array operation"] += 1
         self.memory[on_host(index)] = on_host(value)
 
     def __len__(self):

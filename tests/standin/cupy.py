@@ -6,34 +6,26 @@ from types import SimpleNamespace
 import numpy as np
 import scipy.fft
 
-from tests.standin.arrays import EVENTS, DeviceArray, on_device
+from tests.standin.arrays import DeviceArray, counted, on_device
 from tests.standin.kernels import RawKernel  # noqa: F401
 
-VIEWS = ("ascontiguousarray", "broadcast_to", "moveaxis")
+VIEWS = ("ascontiguousarray",)
 FUNCTIONS = (
-    "abs",
-    "arange",
-    "concatenate",
-    "indices",
-    "isnan",
-    "maximum",
-    "minimum",
-    "rint",
-    "sqrt",
-    "stack",
-    "where",
-    "zeros",
-)
-globals().update(
-    {name: on_device(getattr(np, name), counted=name in FUNCTIONS) for name in VIEWS + FUNCTIONS}
-)
+    "abs", "arange", "concatenate", "fmax", "fmin", "isfinite", "isnan", "maximum", "minimum", "sort", "sqrt",
+    "stack", "where", "zeros",
+)  # fmt: skip
+globals().update({name: on_device(getattr(np, name), is_view=name in VIEWS) for name in VIEWS + FUNCTIONS})
 
 
 def asarray(array):
-    EVENTS["upload"] += 1
-    return DeviceArray(np.array(array))
+    return array if isinstance(array, DeviceArray) else DeviceArray(counted("upload")(np.array)(array))
 
 
+def from_dlpack(array):
+    return DeviceArray(np.from_dlpack(array))
+
+
+@counted(None)
 def empty(shape, dtype):
     array = np.empty(shape, dtype)
     array.view(np.uint8).fill(0x5A)  # so that a value left unwritten shows
@@ -50,7 +42,11 @@ cuda = SimpleNamespace(
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(
         getDeviceCount=lambda: 1,
-        getDeviceProperties=lambda _: {"name": b"stand-in", "multiProcessorCount": 2},
+        getDeviceProperties=lambda _: {
+            "name": b"stand-in",
+            "multiProcessorCount": 2,
+            "totalGlobalMem": 2**35,
+        },
         deviceSynchronize=lambda: None,
     ),
 )

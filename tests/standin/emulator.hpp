@@ -32,6 +32,8 @@
 using std::max;
 using std::min;
 
+struct float2 { float x, y; };
+struct alignas(16) float4 { float x, y, z, w; };
 struct Dimensions { unsigned x, y; };
 static Dimensions blockIdx, gridDim;
 constexpr unsigned SHARED_WORDS = 48 * 256;
@@ -110,11 +112,13 @@ UNCHECKED static bool launch(Dimensions grid, unsigned threads, unsigned shared_
   return !diverged;
 }
 
-// A parameter's type as NumPy spells it, with a star for a pointer.
+// A parameter's type as NumPy spells it, with a star for a pointer. A struct is a row of a table.
 template <class T>
 std::string spelling() {
   if constexpr (std::is_pointer_v<T>) return "*" + spelling<std::remove_cv_t<std::remove_pointer_t<T>>>();
   else if constexpr (std::is_same_v<T, bool>) return "b1";
+  else if constexpr (std::is_same_v<T, float2>) return "c8";
+  else if constexpr (std::is_class_v<T>) return "row" + std::to_string(sizeof(T));
   else return (std::is_floating_point_v<T> ? "f" : std::is_signed_v<T> ? "i" : "u") + std::to_string(sizeof(T));
 }
 
@@ -139,9 +143,8 @@ Signature<Parameters...> signature_of(void (*)(Parameters...)) { return {}; }
 #define threadIdx (emulator::thread_index())
 inline void __syncthreads() { emulator::barrier(); }
 inline unsigned atomicAdd(unsigned* to, unsigned n) { return __atomic_fetch_add(to, n, __ATOMIC_RELAXED); }
-inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
-inline float __ldg(const float* address) { return *address; }
-inline float __fdividef(float a, float b) { return a / b; }
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline float4 __ldg(const float4* address) { return *address; }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 
 #define EXPORT(name)                                                                               \

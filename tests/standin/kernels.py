@@ -10,16 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.standin.arrays import EVENTS, DeviceArray
+from tests.standin.arrays import DeviceArray, counted
 
 HEADER = Path(__file__).with_name("emulator.hpp")
 BUILD = Path(__file__).parents[2] / "build" / "standin"
 SHARED_BYTES = 48 * 1024
+KERNEL = r"__launch_bounds__\(THREADS[^)]*\)\s+(\w+)\("
 
 
 @cache
 def library(code, flags):
-    names = re.findall(r"__launch_bounds__\(THREADS[^)]*\)\s+(\w+)\(", code)
+    names = re.findall(KERNEL, code)
     source = HEADER.read_text() + code + "".join(f"\nEXPORT({name})" for name in names)
     path = BUILD / f"{hashlib.sha256(repr((source, flags)).encode()).hexdigest()[:16]}.so"
     if not path.exists():
@@ -30,20 +31,26 @@ def library(code, flags):
             ["g++", *options, *flags, "-xc++", "-", "-o", draft], input=source.encode(), check=True
         )
         draft.replace(path)
-    return ctypes.CDLL(str(path))
+    return ctypes.PyDLL(str(path))  # which keeps the GIL: the emulator runs one launch at a time
 
 
 class RawKernel:
-    flags = ("-O1",)
+    flags = ("-O2",)
 
+    @counted(None)
     def __init__(self, code, name, options=()):
         compiled = library(code, self.flags)
         self.launch, signature = compiled[f"{name}_launch"], compiled[f"{name}_signature"]
         signature.restype = ctypes.c_char_p
         self.types = signature().decode().split()
         self.threads = int(re.search(r"#define THREADS (\d+)", code)[1])
-        self.has_barriers = "__shared__" in code
+        # Without barriers a block's threads can simply run in turn, which is much faster.
+        body = code.partition(f"\n{name}(")[2].partition("\n}\n")[0]
+        self.has_barriers = any(
+            word in body for word in ("__syncthreads", "write_totals", "Candidate", "reduce(")
+        )
 
+    @counted("launch")
     def __call__(self, grid, block, arguments, shared_mem=0):
         x, y = (*grid, 1)[:2]
         if len(grid) > 2 or not (0 < x < 2**31 and 0 < y < 2**16) or block != (self.threads,):
@@ -52,7 +59,6 @@ class RawKernel:
             raise ValueError("too much shared memory")
         values = [_checked(*pair) for pair in zip(arguments, self.types, strict=True)]
         addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-        EVENTS["launch"] += 1
         if not self.launch(x, y, self.threads, shared_mem, self.has_barriers, addresses):
             raise RuntimeError("some threads missed a barrier")
 
@@ -67,6 +73,8 @@ def _checked(argument, wanted):
     else:
         value = np.array(argument)  # as in CuPy, an int has 64 bits and a float is a double
         found = value.dtype.str[1:]
+    if wanted.startswith("*row") and found in ("*i8", "*f8") and argument.nbytes % int(wanted[4:]) == 0:
+        return value
     if found != wanted:
         raise TypeError(f"the kernel takes {wanted}, not {found}")
     return value

@@ -9,38 +9,23 @@ import sys
 import numpy as np
 
 from gpureg.backends.cuda import CudaBackend
-from gpureg.backends.protocol import PARTIAL_VOLUME, Binning, Window
-from gpureg.geometry.models import MODELS
+from gpureg.backends.parity import exercise
+from gpureg.backends.protocol import PARTIAL_VOLUME, Binning
+from tests.backends.test_parity import paired
 from tests.standin import cupy
 from tests.standin.kernels import RawKernel
 
 
-def exercise(backend, shape, *, racing):
-    random, ndim = np.random.default_rng(0), len(shape)
-    moved = MODELS["affine"].matrices(random.normal(0, 2, MODELS["affine"].size(ndim)), np.full(ndim, 4.0), 4)
-    matrices, which = np.array([np.eye(ndim + 1), moved]), np.array([1, 0])
-    images = random.random((2, 1, *shape), np.float32)
-    points = np.indices(shape, np.float32)[::-1].reshape(1, ndim, -1).repeat(2, axis=0)
-    for repeats in (1, 2 + 16384 // points.shape[-1]):  # the second is split over blocks
-        samples = np.tile(points, repeats), np.tile(images.reshape(2, 1, -1), repeats)
-        pairs = backend.pair(*map(backend.upload, (*samples, images)))
-        for bins in (7, 100):
-            backend.histogram_sums(pairs, matrices, which, Binning(bins, 1.5))
-        backend.moments(pairs, matrices, which)
-    for channels in (ndim + 1, 9):
-        images = random.random((2, channels, *shape), np.float32)
-        pairs = backend.pair(*map(backend.upload, (points, images.reshape(2, channels, -1), images)))
-        if channels == 9:
-            backend.moments(pairs, matrices, which)
-        else:
-            backend.histogram_sums(pairs, matrices, which, Binning(7, 1.0, PARTIAL_VOLUME))
-            backend.gradient_sums(pairs, matrices, which, matrices[:, :-1, :-1])
-    if not racing:  # these kernels share no memory between threads
-        pixels = backend.upload(random.random((*shape, 2), np.float32))
-        backend.shrink(pixels, backend.upload(np.ones(shape, bool)), np.ones(2), Window(0, 2), (2,) * ndim)
-        backend.filter(pixels, np.ones(31), 0)
-        backend.gradient_forms(backend.upload(images[0]), matrices[:, :-1, :-1])
-        backend.warp(pixels, matrices, shape, 3, np.zeros(2, np.float32), np.nan)
+def score_to_the_border(backend, shape):
+    """What the self-check leaves out: samples on the last pixels, partial volumes, and a split histogram."""
+    image = np.random.default_rng(0).random((1, *shape), np.float32)
+    identity, first = np.eye(len(shape) + 1)[None], np.zeros(1, int)
+    for fixed in (image, np.tile(image, 2 + 16384 // image.size)):
+        pairs = paired(backend, [fixed], [image])
+        backend.histogram_sums(pairs, identity, first, Binning(7, 1.5))
+        backend.histogram_sums(pairs, identity, first, Binning(7, 1.0, PARTIAL_VOLUME))
+        backend.moments(pairs, identity, first)
+    backend.warp(backend.upload(image[0, ..., None]), identity, shape, 3, np.zeros(1, np.float32), np.nan)
 
 
 def main(kind, old="", new=""):
@@ -53,8 +38,10 @@ def main(kind, old="", new=""):
             super().__init__(code.replace(old, new, 1), name, options)
 
     cupy.RawKernel = Planted
-    for shape in ((11, 13), (5, 6, 7)):
-        exercise(CudaBackend(cupy), shape, racing=kind == "thread")
+    for shape in ((5, 6, 7), (11, 13)):
+        score_to_the_border(CudaBackend(cupy), shape)
+    for ndim in (2,) if kind == "thread" else (2, 3):  # threads share memory alike in either dimension
+        list(exercise(CudaBackend(cupy), ndim))
 
 
 if __name__ == "__main__":

@@ -43,6 +43,18 @@ def _copy_four(_context: Any, source: Any, _start: Any, target: Any, _to: Any) -
 copy_four: Callable[[Any, Any, Any, Any], None] = intrinsic(_copy_four)
 
 
+def _pointer(_context: Any, _address: Any) -> tuple[Any, Any]:
+    """An address from a batch's table, for `numba.carray`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.voidptr(numba.int64), generate
+
+
+pointer: Callable[[Any], Any] = intrinsic(_pointer)
+
+
 @cache
 def _announce() -> None:
     logging.getLogger("gpureg").warning(

@@ -1,36 +1,44 @@
-"""The `cuda` backend: CuPy RawKernels from `kernels/`.
+"""The `cuda` backend: CuPy RawKernels from `kernels/`."""
 
-CuPy checks no kernel argument. So every scalar here has an explicit NumPy type, and every array is
-made contiguous before a launch.
-"""
-
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy import float32, float64, int32, int64
 
-from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape, as_volume
+from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape, as_volume, is_on_gpu
+from gpureg.backends.arguments import as_volumes, orientation_forms, part_tables, taps_table, window_bounds
+from gpureg.backends.batches import ImageBatch, PixelBatch
 from gpureg.backends.cuda import sources
-from gpureg.backends.protocol import Binning, HistogramSums, Pairs, R, T, Window
-from gpureg.backends.reference import representable
+from gpureg.backends.cuda.launcher import Launcher, slices_of
+from gpureg.backends.protocol import (
+    HIGH_PASS,
+    SMOOTH,
+    AscentRuns,
+    Backend,
+    Binning,
+    HistogramSums,
+    Pairs,
+    TilePart,
+)
+from gpureg.backends.reference.interpolation import representable
 from gpureg.errors import TooLargeError
+from gpureg.geometry.matrices import is_affine
+from gpureg.geometry.models import Model
+from gpureg.geometry.tensors import traceless_basis
+from gpureg.optimizers.local import LocalMethod, LocalOptimum, Newton, stencil
 
 _SHARED_BYTES = 36 * 1024  # for a histogram: the 48 KB that every card has, less the reduction's own
-_BLOCKS_A_PROCESSOR = 8  # enough to hide the latency of the gathers
-_BLOCK_SAMPLES = 8192  # a block with fewer would spend its time clearing and merging
-_MOMENT_SLICES = 64
-_SCRATCH_BYTES = 2**27  # of one launch; larger populations take several
-_KEPT_CONSTANTS = 512
+_BLOCK_SAMPLES = 8192  # of a histogram: a block with fewer would spend its time clearing and merging
+_SCRATCH_BYTES = 2**27  # of one scoring launch; larger populations take several
 
 
-class CudaBackend:
+class CudaBackend(Backend):
     """One card. Use it inside `with backend.active():`."""
 
     on_gpu = True
-    batch_bytes = 2**27
 
     def __init__(self, cupy: Any, device: int = 0) -> None:
         self.name = f"cuda:{device}" if device else "cuda"
@@ -38,9 +46,9 @@ class CudaBackend:
         self._device = device
         properties = cupy.cuda.runtime.getDeviceProperties(device)
         self.hardware = properties["name"].decode()
-        self._blocks_to_fill = _BLOCKS_A_PROCESSOR * properties["multiProcessorCount"]
-        self._kernels: dict[tuple[sources.Source, str], Any] = {}
-        self._constants: dict[tuple[str, bytes], DeviceArray] = {}
+        self.working_bytes = properties["totalGlobalMem"] // 4
+        self.batch_bytes = min(self.working_bytes // 16, 2**29)
+        self._launch = Launcher(cupy, properties["multiProcessorCount"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """On a cluster's worker, it stands for that worker's own card."""
@@ -58,162 +66,245 @@ class CudaBackend:
                 f"the images do not fit on the {self.hardware}; use the cpu backend"
             ) from error
 
-    def upload(self, array: Pixels) -> DeviceArray:
-        return self.xp.asarray(np.ascontiguousarray(array))
+    def upload(self, array: Pixels | DeviceArray) -> DeviceArray:
+        return self.xp.ascontiguousarray(
+            self.xp.asarray(array if is_on_gpu(array) else np.ascontiguousarray(array))
+        )
 
-    def download(self, array: DeviceArray) -> Pixels:
-        return np.asarray(array.get())
+    def grey_samples(self, pixels: PixelBatch, count: int) -> DeviceArray:
+        samples = self.xp.empty((len(pixels.table), 2, *(count,) * pixels.ndim), float64)
+        each = np.full(len(samples), 2 * count**pixels.ndim)
+        settings = int32(pixels.ndim), int32(count)
+        self._launch.over_pixels(sources.pixels(), "grey_samples", each, *_boxes(pixels), *settings, samples)
+        return samples
 
-    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        return [work(item) for item in items]
-
-    def shrink(
-        self, pixels: DeviceArray, mask: DeviceArray | None, weights: Floats, window: Window, factors: Shape
-    ) -> DeviceArray:
-        shrunk = self.xp.empty([n // f for n, f in zip(pixels.shape, factors, strict=False)], np.float32)
-        masking = ((self._constant(np.ones(1, bool)) if mask is None else mask), np.int32(mask is not None))
-        mixing = self._constant(weights), np.int32(len(weights))
-        windowing = np.float64(window.low), np.float64(1 / (window.high - window.low))
-        sizes = *_xyz(pixels.shape[:-1])[:2], *_xyz(factors)
-        source = sources.filtering(pixels.dtype)
-        self._each(source, "shrink", shrunk.size, (pixels, *masking, *mixing, *windowing, *sizes), shrunk)
+    def shrink(self, pixels: PixelBatch, windows: Floats | None, factors: Integers) -> ImageBatch:
+        shrunk, (windows, bounds) = (
+            self.allocate(pixels.sizes // factors, 1),
+            window_bounds(windows, len(factors)),
+        )
+        settings = windows, *map(float32, bounds), as_volumes(factors, 1)
+        self._launch.over_pixels(
+            sources.pixels(), "shrink", shrunk.pixels, *_boxes(pixels), *settings, shrunk.table
+        )
         return shrunk
 
-    def filter(self, values: DeviceArray, taps: Floats, axis: int) -> DeviceArray:
-        filtered = self.xp.empty(values.shape, np.float32)
-        weights = self._constant(taps.astype(np.float32)), np.int32(len(taps) // 2)
-        along = np.int32(values.shape[axis]), np.int64(prod(values.shape[axis + 1 :]))
-        self._each(
-            sources.filtering(values.dtype), "filter_axis", values.size, (values, *weights, *along), filtered
-        )
-        return filtered
+    def filter(self, images: ImageBatch, taps: Sequence[Floats], which: Integers, mode: int) -> ImageBatch:
+        (table, lengths), source, done = taps_table(taps), sources.filtering(images.ndim), images
+        last, unit = images.ndim - 1, (lengths == 1) & (table[:, 0] == 1)
+        for axis in (axis for axis in range(images.ndim) if axis == last or not unit[which[:, axis]].all()):
+            target = self.allocate(images.sizes, images.channels)
+            inputs = (
+                done.table,
+                images.table,
+                int32(images.channels),
+                table,
+                int32(table.shape[1]),
+                lengths,
+                which,
+            )
+            own = int32(axis), int32(SMOOTH if mode == HIGH_PASS and axis < last else mode)
+            self._launch.over_pixels(source, "filter_axis", images.pixels, *inputs, *own, target.table)
+            done = target
+        return done
 
-    def gradient_forms(self, values: DeviceArray, forms: Floats) -> DeviceArray:
-        images, *shape = values.shape
-        results = self.xp.empty((images, len(forms), *shape), np.float32)
-        inputs = values, self._constant(forms.astype(np.float32)), np.int32(len(forms)), *_xyz(tuple(shape))
-        self._each(sources.gradient_forms(len(shape)), "gradient_forms", values.size, inputs, results)
+    def orientation(self, images: ImageBatch, axes: Floats, noise: float) -> ImageBatch:
+        source, forms = sources.filtering(images.ndim), orientation_forms(axes)
+        tensors = self.allocate(images.sizes, forms.shape[1] - 1)
+        mean = self._image_sums("sum_gradients", images, forms)
+        inputs = images.table, forms, *mean, float32(noise)
+        self._launch.over_pixels(source, "orientation", images.pixels, *inputs, tensors.table)
+        return tensors
+
+    def normalize(self, images: ImageBatch, local: ImageBatch | None, share: float) -> ImageBatch:
+        results, channels = self.allocate(images.sizes, images.channels), int32(images.channels)
+        energies = (images if local is None else local).table, int32(local is not None)
+        inputs = images.table, *energies, channels, *self._image_sums("sum_squares", images, channels)
+        source = sources.filtering(images.ndim)
+        self._launch.over_pixels(source, "normalize", images.pixels, *inputs, float32(share), results.table)
         return results
+
+    def resample(
+        self, images: ImageBatch, matrices: Floats, sizes: Integers, extents: Integers, mixing: Floats,
+        fill: float,
+    ) -> ImageBatch:  # fmt: skip
+        results, source = self.allocate(sizes, mixing.shape[1]), sources.resampling(images.ndim)
+        inputs = images.table, int32(images.channels), matrices.astype(float32), extents
+        settings = mixing.astype(float32), int32(results.channels), float32(fill)
+        self._launch.over_pixels(source, "resample", results.pixels, *inputs, *settings, results.table)
+        return results
+
+    def cross_spectra(self, templates: DeviceArray, targets: DeviceArray, which: Integers) -> DeviceArray:
+        _, channels, *shape = targets.shape
+        products, length = self.xp.empty((len(which), *shape), np.complex64), prod(shape)
+        inputs = templates, targets, which, int32(channels), int32(length)
+        each = np.full(len(which), length)
+        self._launch.over_pixels(sources.correlation(len(shape)), "cross_spectra", each, *inputs, products)
+        return products
+
+    def peaks(self, surfaces: DeviceArray, weights: DeviceArray, which: Integers, count: int) -> DeviceArray:
+        found = self.xp.empty((len(surfaces), count, surfaces.ndim), float32)
+        inputs = surfaces, weights, which, *_xyz(surfaces.shape[1:]), int32(count)
+        self._launch(sources.correlation(surfaces.ndim - 1), "peaks", (len(surfaces),), *inputs, found)
+        return found
 
     def warp(
         self, pixels: DeviceArray, matrices: Floats, shape: Shape, order: int, fill: Pixels, nodata: float
     ) -> DeviceArray:
         warped = self.xp.empty((len(matrices), *shape, len(fill)), pixels.dtype)
-        image = pixels, *_xyz(pixels.shape[:-1]), np.int32(len(fill))
-        values = self._constant(fill), *map(np.float64, (nodata, *representable(pixels.dtype)))
-        arguments = *image, self.upload(matrices), *values, *_xyz(shape)
-        self._each(
-            sources.warp(len(shape), order, pixels.dtype), "warp", warped.size // len(fill), arguments, warped
-        )
+        source, size = sources.warp(len(shape), order, pixels.dtype), warped.size // len(fill)
+        image = pixels, *_xyz(pixels.shape[:-1]), int32(len(fill))
+        values = fill, *map(float64, (nodata, *representable(pixels.dtype)))
+        grid = (-(-size // source.threads),)
+        self._launch(source, "warp", grid, *image, matrices, *values, *_xyz(shape), int64(size), warped)
         return warped
 
-    def pair(self, points: DeviceArray, fixed: DeviceArray, moving: DeviceArray) -> Pairs:
-        points, fixed, moving = map(self.xp.ascontiguousarray, (points, fixed, moving))
-        return Pairs(points, fixed, moving, moving.shape[2:])
+    def fuse(
+        self, parts: Sequence[TilePart], flat_field: DeviceArray | None, shape: Shape, *, feather: bool
+    ) -> DeviceArray:
+        block = self.xp.empty(shape, parts[0].pixels.dtype)
+        flat = (np.zeros(1, float32), 0) if flat_field is None else (flat_field, flat_field.shape[1])
+        inputs = *part_tables(parts), int32(len(parts)), flat[0], int32(flat[1]), int32(feather)
+        settings = (
+            *map(float64, representable(block.dtype)),
+            int32(shape[1]),
+            int32(shape[0]),
+            int32(shape[2]),
+        )
+        self._launch.over_pixels(
+            sources.fusion(block.dtype), "fuse", np.array([block.size]), *inputs, *settings, block
+        )
+        return block
+
+    def pack_samples(self, samples: ImageBatch, ndim: int) -> ImageBatch:
+        packed = self.allocate(samples.sizes, -(-samples.channels // 4) * 4)
+        inputs = samples.table, int32(samples.channels)
+        self._launch.over_pixels(
+            sources.resampling(ndim), "pack_samples", packed.pixels, *inputs, packed.table
+        )
+        return packed
+
+    def pack_cells(self, images: ImageBatch) -> ImageBatch:
+        cells = self.allocate(images.sizes, 4 * images.channels)
+        inputs = images.table, int32(images.channels)
+        self._launch.over_pixels(
+            sources.resampling(images.ndim), "pack_cells", cells.pixels, *inputs, cells.table
+        )
+        return cells
 
     def histogram_sums(
         self, pairs: Pairs, matrices: Floats, which: Integers, binning: Binning
     ) -> HistogramSums:
-        bins, alpha, interpolation = binning
-        _, channels, samples = pairs.fixed.shape
-        source, unit = sources.histogram(len(pairs.shape), interpolation), binning.unit(samples)
-        images = (
-            pairs.points,
-            pairs.fixed,
-            pairs.moving,
-            np.int32(channels),
-            np.int32(samples),
-            *_xyz(pairs.shape),
+        (bins, alpha, interpolation), samples = binning, int(pairs.samples.pixels.max())
+        source = sources.histogram(
+            pairs.cells.ndim, interpolation, pairs.channels, perspective=_tilts(matrices)
         )
         shared = 4 * bins * bins if 4 * bins * bins <= _SHARED_BYTES else 0
 
-        def launch(candidates: DeviceArray) -> Pixels:
-            count = len(candidates)
-            sums = self.xp.empty((count, len(HistogramSums._fields)), np.float64)
-            splits = max(min(self._blocks_to_fill // count, samples // _BLOCK_SAMPLES), 1)
-            counting = (candidates, *images, np.int32(bins), np.float32(unit))
-            reducing = (np.float64(alpha), sums)
+        def launch(part: slice) -> Pixels:
+            count, counting = (
+                len(which[part]),
+                (matrices[part], which[part], pairs.table, pairs.frames, int32(bins)),
+            )
+            sums = self.xp.empty((count, len(HistogramSums._fields)), float64)
+            splits = max(min(self._launch.blocks_to_fill // count, samples // _BLOCK_SAMPLES), 1)
             if splits == 1 and shared:
-                self._launch(source, "histogram_sums", (count,), (*counting, *reducing), shared)
-            else:
-                joints = self.xp.zeros((count, bins * bins), np.uint32)
                 self._launch(
-                    source,
-                    "histogram_count",
-                    (count, splits),
-                    (*counting, np.int32(shared > 0), joints),
-                    shared,
+                    source, "histogram_sums", (count,), *counting, float64(alpha), sums, shared=shared
                 )
-                self._launch(source, "histogram_reduce", (count,), (joints, np.int32(bins), *reducing))
+            else:
+                joints, grid = self.xp.zeros((count, bins * bins), np.uint32), (count, splits)
+                self._launch(
+                    source, "histogram_count", grid, *counting, int32(shared > 0), joints, shared=shared
+                )
+                self._launch(source, "histogram_reduce", (count,), joints, int32(bins), float64(alpha), sums)
             return self.download(sums)
 
-        return HistogramSums.of(self._in_batches(launch, matrices, which, 4 * bins * bins), unit)
+        return HistogramSums.of(_in_batches(launch, len(which), 4 * bins * bins), pairs, which, binning)
 
     def moments(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
-        side = 1 + 2 * pairs.fixed.shape[1]
-        source = sources.moments(len(pairs.shape), side // 2)
-        rows, columns = np.tril_indices(side)
-        squares = np.empty((len(matrices), side, side))
-        squares[:, rows, columns] = squares[:, columns, rows] = self._float_sums(
-            source, "moments", len(rows), pairs, matrices, which
-        )
+        side = 1 + 2 * pairs.channels
+        source = sources.moments(pairs.cells.ndim, pairs.channels, perspective=_tilts(matrices))
+        (rows, columns), squares = np.tril_indices(side), np.empty((len(matrices), side, side))
+        triangle = self._sample_sums(source, "moments", len(rows), pairs, matrices, which)
+        squares[:, rows, columns] = squares[:, columns, rows] = triangle
         return squares
 
-    def gradient_sums(self, pairs: Pairs, matrices: Floats, which: Integers, pullbacks: Floats) -> Floats:
-        numbers = np.concatenate([m.reshape(len(m), -1) for m in (matrices, pullbacks)], axis=1)
-        return self._float_sums(
-            sources.gradients(len(pairs.shape)), "gradient_sums", 1, pairs, numbers, which
-        )[:, 0]
+    def cosine_sums(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
+        source = sources.cosine(pairs.cells.ndim, pairs.channels, perspective=_tilts(matrices))
+        basis = traceless_basis(pairs.cells.ndim).astype(float32)
+        return self._sample_sums(source, "cosine_sums", 4, pairs, matrices, which, basis)
 
-    def _float_sums(
-        self, source: sources.Source, name: str, terms: int, pairs: Pairs, matrices: Floats, which: Integers
-    ) -> Floats:
-        samples = pairs.fixed.shape[-1]
-        images = pairs.points, pairs.fixed, pairs.moving, np.int32(samples), *_xyz(pairs.shape)
-        # Set by the samples alone, so that a score's bits do not depend on what shares its launch.
-        slices = min(4 * samples // _BLOCK_SAMPLES + 1, _MOMENT_SLICES)
+    def gradient_sums(self, pairs: Pairs, matrices: Floats, which: Integers) -> Floats:
+        source = sources.gradients(pairs.cells.ndim, perspective=_tilts(matrices))
+        return self._sample_sums(source, "gradient_sums", 1, pairs, matrices, which)[:, 0]
 
-        def launch(candidates: DeviceArray) -> Pixels:
-            sums = self.xp.empty((len(candidates), slices, terms), np.float64)
-            self._launch(source, name, (len(candidates), slices), (candidates, *images, sums))
-            return np.asarray(self.download(sums).sum(axis=1))
-
-        return self._in_batches(launch, matrices, which, 8 * slices * terms)
-
-    def _in_batches(
-        self, launch: Callable[[DeviceArray], Pixels], matrices: Floats, which: Integers, scratch: int
-    ) -> Floats:
-        """Each candidate goes up as one row of words: its pair's index, then its matrix."""
-        words = np.empty((len(matrices), matrices[0].size + 1), np.float32)
-        words.view(np.int32)[:, 0], words[:, 1:] = which, matrices.reshape(len(matrices), -1)
-        batch = max(_SCRATCH_BYTES // scratch, 1)
-        return np.concatenate(
-            [launch(self.upload(words[i : i + batch])) for i in range(0, len(words), batch)]
+    def ascend(self, pairs: Pairs, runs: AscentRuns, model: Model, method: LocalMethod) -> LocalOptimum:
+        ndim, count, newton = pairs.cells.ndim, len(runs.starts), isinstance(method, Newton)
+        size, slices, most_pairs = model.size(ndim), slices_of(pairs.samples.pixels), int(runs.pairs.max())
+        candidates = count * most_pairs * (len(stencil(size)) if newton else 1 + 2 * size)
+        # A row is the `State` of ascent.cu, and then the history.
+        ends = np.cumsum([size, 1, 1, 1, size * size, size + 2, method.steps + 1])
+        rows, sums = (
+            self.xp.empty((count, int(ends[-1])), float64),
+            self.xp.empty((candidates, slices, 4), float64),
         )
+        population = (
+            self.xp.empty((candidates, ndim + 1, ndim + 1), float64),
+            self.xp.empty(candidates, int64),
+        )
+        table = np.concatenate([column.reshape(count, -1) for column in runs], axis=1, dtype=float)
+        table, basis = self._launch.upload([table, traceless_basis(ndim).astype(float32)])
+        stepping = sources.ascent(ndim, model, newton=newton)
+        scoring = sources.cosine(ndim, pairs.channels, perspective=model.perspective or _tilts(runs.starts))
+        for step in range(method.steps + 2 - newton):
+            if step:
+                images = pairs.table, pairs.frames, basis
+                self._launch(scoring, "cosine_sums", (candidates, slices), *population, *images, sums)
+            schedule = float64(method.radius), int32(step), int32(method.steps)
+            scored = sums, int32(slices), int32(most_pairs)
+            self._launch(stepping, "ascend", (count,), table, basis, *schedule, *scored, rows, *population)
+        parameters, score, initial, samples, curvature, _, history = np.split(
+            self.download(rows), ends[:-1], 1
+        )
+        curvature = curvature.reshape(count, size, size) / method.radius**2
+        return LocalOptimum(parameters, score[:, 0], initial[:, 0], samples[:, 0], curvature, history)
 
-    def _constant(self, values: Pixels) -> DeviceArray:
-        """A small array that many launches share, uploaded once."""
-        key = values.dtype.str, values.tobytes()
-        if (constant := self._constants.get(key)) is None:
-            if len(self._constants) >= _KEPT_CONSTANTS:
-                self._constants.clear()
-            constant = self._constants[key] = self.upload(values)
-        return constant
+    def _image_sums(self, name: str, images: ImageBatch, setting: Any) -> tuple[DeviceArray, np.int32]:
+        """Each image's partial sums and counts, left on the card, and how many of them it has."""
+        grid = len(images.table), slices_of(images.pixels)
+        sums = self.xp.empty((*grid, 2), float64)
+        self._launch(sources.filtering(images.ndim), name, grid, images.table, setting, sums)
+        return sums, int32(grid[1])
 
-    def _each(
-        self, source: sources.Source, name: str, size: int, inputs: tuple[Any, ...], out: DeviceArray
-    ) -> None:
-        self._launch(source, name, (-(-size // source.threads),), (*inputs, np.int64(size), out))
+    def _sample_sums(
+        self, source: sources.Source, name: str, terms: int, pairs: Pairs, matrices: Floats, which: Integers,
+        *settings: Any,
+    ) -> Floats:  # fmt: skip
+        slices = slices_of(pairs.samples.pixels)
 
-    def _launch(
-        self, source: sources.Source, name: str, grid: Shape, arguments: tuple[Any, ...], shared: int = 0
-    ) -> None:
-        if (source, name) not in self._kernels:
-            logging.getLogger("gpureg").info("Loading the CUDA kernel %s; CuPy compiles it once.", name)
-            self._kernels[source, name] = self.xp.RawKernel(source.text(), name, options=sources.OPTIONS)
-        packed = tuple(a if isinstance(a, np.generic) else self.xp.ascontiguousarray(a) for a in arguments)
-        self._kernels[source, name](grid, (source.threads,), packed, shared_mem=shared)
+        def launch(part: slice) -> Pixels:
+            sums = self.xp.empty((len(which[part]), slices, terms), float64)
+            population = matrices[part], which[part], pairs.table, pairs.frames
+            self._launch(source, name, sums.shape[:2], *population, *settings, sums)
+            return self.download(sums).cumsum(axis=1)[:, -1]  # in order, so that spare zeros change no bit
+
+        return _in_batches(launch, len(which), 8 * slices * terms)
+
+
+def _in_batches(launch: Callable[[slice], Pixels], count: int, bytes_each: int) -> Floats:
+    batch = max(_SCRATCH_BYTES // bytes_each, 1)
+    return np.concatenate([launch(slice(start, start + batch)) for start in range(0, count, batch)])
+
+
+def _boxes(pixels: PixelBatch) -> tuple[Any, ...]:
+    return pixels.table, pixels.weights, int32(pixels.weights.shape[1])
+
+
+def _tilts(matrices: Floats) -> bool:
+    """Whether any matrix needs the division of a projective transform. Dividing by one changes no bit."""
+    return not (is_affine(matrices) and (matrices[:, -1, -1] == 1).all())
 
 
 def _xyz(shape: Shape) -> tuple[np.int32, ...]:
-    return tuple(map(np.int32, as_volume(shape)[::-1]))
+    return tuple(map(int32, as_volume(shape)[::-1]))

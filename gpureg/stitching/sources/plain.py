@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from gpureg.arrays import Pixels, computable
 from gpureg.geometry.image import Image
 from gpureg.io.formats.microscopy import has_size
@@ -17,7 +19,7 @@ class FilePlane:
     path: Path
 
     def read(self) -> Pixels:
-        return read(self.path).opaque
+        return np.asarray(read(self.path).opaque)
 
 
 def held_tile(image: Image) -> Tile:

@@ -1,0 +1,127 @@
+"""A registration's folder of results."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpureg import __version__
+from gpureg.geometry.matrices import is_affine, jacobian
+from gpureg.geometry.rotations import plane_angle, rotation_angle
+from gpureg.io.formats.picture import encode_png
+from gpureg.io.images import WRITERS, PathLike, fitting_suffix, write_draft
+from gpureg.io.itk_transforms import format_itk_transform
+from gpureg.io.staging import check_free, staged_folder
+from gpureg.io.transforms import transform_record
+from gpureg.registration.previews import Previews, previews
+from gpureg.registration.result import Registration
+from gpureg.report import pictures as draw
+
+_OUTPUTS = (
+    "transform.json",
+    "transform.tfm",
+    "overlay.png",
+    "report.html",
+    *(f"registered{s}" for s in WRITERS),
+)
+
+
+def save(
+    result: Registration,
+    folder: PathLike,
+    *,
+    report: bool = False,
+    interpolation: str = "linear",
+    fill: ArrayLike | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write `transform.json`, `transform.tfm`, `registered.*` and `overlay.png`, all or none.
+
+    Args:
+        result: What `register` returned.
+        folder: It is made if need be, and other files in it are left alone.
+        report: Also write `report.html`.
+        interpolation: `nearest`, `linear` or `cubic`.
+        fill: What lies outside the moving image. By default its no-data value or background.
+        overwrite: Replace the results of an earlier run.
+    """
+    result = result.with_images()
+    outputs = check_folder(Path(folder), overwrite=overwrite, inputs=(result.fixed.path, result.moving.path))
+    warped = result.warped_image(interpolation=interpolation, fill=fill)
+    pictures = previews(result)
+    with staged_folder(Path(folder), replacing=outputs) as drafts:
+        write_draft(drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}", warped)
+        (drafts / "overlay.png").write_bytes(encode_png(draw.overlay(pictures.fixed, pictures.after)))
+        (drafts / "transform.json").write_text(json.dumps(record(result), indent=2) + "\n")
+        if result.model != "projective" and is_affine(result.transform.matrix):
+            (drafts / "transform.tfm").write_text(
+                format_itk_transform(result.pixel_matrix, result.fixed, result.moving)
+            )
+        if report:
+            _write_report(drafts / "report.html", result, pictures)
+
+
+def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None]) -> list[Path]:
+    """The paths that results take in a folder, if they may be written."""
+    outputs = [folder / name for name in _OUTPUTS]
+    check_free(outputs, overwrite=overwrite, inputs=inputs)
+    return outputs
+
+
+def record(result: Registration) -> dict[str, Any]:
+    """The content of `transform.json`."""
+    return transform_record(result.transform) | {
+        "model": result.model,
+        "reliable": result.reliable,
+        "reason": result.reason,
+        "margin": result.margin,
+        "notes": result.notes,
+        "fixed_name": result.fixed.name,
+        "moving_name": result.moving.name,
+        "backend": result.backend,
+        "gpureg": __version__,
+    }
+
+
+def describe_motion(result: Registration) -> str:
+    """The transform in words, as it acts at the fixed image's centre."""
+    transform = result.transform
+    centre = (transform.fixed or result.fixed.grid).centre
+    linear = jacobian(transform.matrix, centre)
+    shift = ", ".join(f"{step:.5g}" for step in (transform(centre) - centre).round(7) + 0.0)
+    words = f"the centre shifts by ({shift}) {transform.unit}"
+    if result.model != "translation":
+        angle = plane_angle(linear) if transform.ndim == 2 else rotation_angle(linear)
+        words += f", turning {np.degrees(angle):.2f} degrees"
+    if result.model not in ("translation", "rigid"):
+        words += f" and scaling by {abs(np.linalg.det(linear)) ** (1 / transform.ndim):.4f}"
+    return words
+
+
+def _write_report(path: Path, result: Registration, pictures: Previews) -> None:
+    from gpureg.report.charts import line_chart
+    from gpureg.report.page import write_page
+
+    series: dict[str, tuple[list[int], list[float]]] = {}
+    for launch, (step, score) in enumerate(((step, s) for step, scores in result.steps for s in scores), 1):
+        launches, scores = series.setdefault(step, ([], []))
+        launches.append(launch)
+        scores.append(score)
+    fixed, before, after = pictures
+    write_page(
+        path,
+        "registration.html",
+        result=result,
+        motion=describe_motion(result),
+        before=draw.overlay(fixed, before),
+        after=draw.overlay(fixed, after),
+        checkerboard=draw.checkerboard(fixed, after),
+        fixed=draw.grey(fixed),
+        aligned=draw.grey(after),
+        histograms=[draw.joint_histogram(fixed, moving) for moving in (before, after)],
+        strongest=max([1e-9, *(z_scores[0] for z_scores in result.rivals.values())]),
+        convergence=line_chart(series),
+    )

@@ -1,0 +1,191 @@
+"""Stitching, as users call it."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpureg.arrays import Pixels
+from gpureg.backends.protocol import Backend
+from gpureg.backends.selection import get_backend
+from gpureg.errors import InputError, choose
+from gpureg.geometry.models import MODELS
+from gpureg.io.images import ImageLike, PathLike, check_writable, write_draft
+from gpureg.io.pyramids import is_streamed, write_blocks
+from gpureg.io.staging import check_free, staged_folder
+from gpureg.io.tables import write_records
+from gpureg.metrics.protocol import Metric
+from gpureg.optimizers.protocol import Optimizer
+from gpureg.parallel import connected
+from gpureg.progress import Progress, reporting
+from gpureg.recipe import Recipe
+from gpureg.settings import require_integer
+from gpureg.stitching.blending import Blending, Fusion
+from gpureg.stitching.layout import SeamFinder
+from gpureg.stitching.matching import MatchedChannel
+from gpureg.stitching.placed import PlacedScan
+from gpureg.stitching.placement import as_given, place_tiles
+from gpureg.stitching.positions import FORMAT, format_fiji
+from gpureg.stitching.scan import open_scan
+from gpureg.stitching.seams import SeamProposer, SeamRefiner
+from gpureg.stitching.sources.files import beside
+from gpureg.stitching.thumbnails import make_thumbnails
+
+_MODELS = {name: MODELS[name] for name in ("translation", "rigid")}
+
+
+def stitch(
+    tiles: PathLike | Iterable[ImageLike],
+    positions: PathLike | ArrayLike | None = None,
+    *,
+    transform: str = "translation",
+    grid: str | Sequence[int] | None = None,
+    order: str = "raster",
+    pixel_size: float | None = None,
+    channel: int | str | None = None,
+    group: bool = True,
+    align: bool = True,
+    metric: str | Metric = "auto",
+    optimizer: str | Optimizer = "auto",
+    backend: str | Backend = "auto",
+    client: Any = None,
+    seed: int = 0,
+    progress: Progress | bool | None = None,
+) -> "Mosaic":
+    """Place overlapping tiles. Nothing is fused until the mosaic is written.
+
+    Args:
+        tiles: A folder, a file that holds many tiles, or a list of paths or arrays.
+        positions: Rough (n, 2) x, y of each tile's first pixel, a CSV table, or a Fiji tile
+            configuration. Without any, the layout comes from metadata, names or the pixels.
+        transform: `translation`, or `rigid` for tiles that also turn, by up to 10 degrees.
+        grid: The (rows, columns) that the tiles fill in the order given.
+        order: `raster`, `snake`, `raster-columns` or `snake-columns`.
+        pixel_size: In micrometres. Positions that state no unit are then micrometres too.
+        channel: The index or name of the channel to match on. By default, the first with structure.
+        group: Take files whose names differ by channel, depth or time as one tile.
+        align: If False, take the positions as they are.
+        metric: A metric's name or object, which then sets each seam's last few pixels.
+        optimizer: An optimizer's name or object, likewise.
+        backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
+        client: A `dask.distributed.Client`, or a scheduler's address, to spread the work over.
+        seed: Of a named optimizer.
+        progress: True for a bar on the terminal, or a function of the step and the share done.
+
+    Example:
+        >>> from scipy import ndimage
+        >>> scene = ndimage.gaussian_filter(np.random.default_rng(0).random((200, 350)), 1)
+        >>> stitch([scene[:, 150:], scene[:, :200]]).positions.round().tolist()
+        [[150.0, 0.0], [0.0, 0.0]]
+    """
+    model, recipe = choose("transform", transform, _MODELS), Recipe.of(metric, optimizer)
+    require_integer("seed", seed, 0)
+    scan = open_scan(tiles, positions, grid=grid, order=order, pixel_size=pixel_size, group=group)
+    if not align and (scan.stage is None or not scan.measured):
+        raise InputError("without aligning, the tiles' positions must be given")
+    device = get_backend(backend)
+    with reporting(progress) as report, connected(client) as cluster, device.active():
+        matched = MatchedChannel.of(scan, channel, device)
+        thumbnails = make_thumbnails(scan, matched, cluster, report)
+        proposer = SeamProposer(thumbnails, device, model.rotates)
+        refiner = SeamRefiner(matched, model, thumbnails.factor, recipe, seed)
+        finder = SeamFinder(scan, proposer, refiner, cluster, report)
+        placement = place_tiles(scan, finder.find(), turned=finder.tiles_turn()) if align else as_given(scan)
+        report("Placed", 1.0)
+    return Mosaic(scan, placement, thumbnails, matched)
+
+
+class Mosaic(PlacedScan):
+    """What `stitch` returns. The options of `fuse` and `write` are those of `Blending`."""
+
+    def fuse(
+        self, *, blend: str = "feather", flat_field: ImageLike | bool = False, match_exposure: bool = False
+    ) -> Pixels:
+        """The mosaic in memory, as [t, ][z, ]y, x[, channel]."""
+        with reporting(None) as report:
+            whole = Fusion(self, Blending(blend, flat_field, match_exposure)).array(report)
+        return self.canvas.channels_last(whole)
+
+    def write(
+        self,
+        path: PathLike,
+        *,
+        blend: str = "feather",
+        flat_field: ImageLike | bool = False,
+        match_exposure: bool = False,
+        client: Any = None,
+        overwrite: bool = False,
+        progress: Progress | bool | None = None,
+    ) -> None:
+        """Write the mosaic and, beside it, its positions and its report: all or none.
+
+        `.ome.tif` and `.ome.zarr` are pyramids. They and `.tif` are written block by block, in
+        bounded memory; other formats must fit in it.
+        """
+        from gpureg.stitching.report import write_report
+
+        path, blending = Path(path), Blending(blend, flat_field, match_exposure)
+        inputs = [file for tile in self.scan.tiles for file in tile.files]
+        _, table, page, fiji = mosaic_outputs(path, overwrite=overwrite, inputs=inputs)
+        with (
+            reporting(progress) as report,
+            connected(client) as cluster,
+            staged_folder(path.parent, subject=path) as drafts,
+        ):
+            fusion = Fusion(self, blending, cluster)
+            if is_streamed(path):
+                write_blocks(drafts / path.name, self.canvas, fusion.blocks(report))
+            else:
+                write_draft(drafts / path.name, fusion.image(report))
+            write_records(drafts / table.name, self.table())
+            (drafts / fiji.name).write_text(
+                f"# {table.name}\n" + format_fiji(self.names, self.positions),
+                encoding="utf-8",
+                errors="backslashreplace",
+            )
+            write_report(drafts / page.name, self, blending, path.name)
+            report("Done", 1.0)
+
+    def table(self) -> list[dict[str, Any]]:
+        """One row a tile, as in `mosaic.positions.csv`."""
+        ends = [end for seam in self.placement.seams for end in (seam.first, seam.second)]
+        columns = zip(
+            self.names,
+            self.positions.tolist(),
+            self.angles.tolist(),
+            self.placement.placed_by,
+            np.bincount(ends, minlength=len(self.names)).tolist(),
+            strict=True,
+        )
+        return [
+            {
+                "file": name,
+                "x": x,
+                "y": y,
+                "angle": angle,
+                "placed_by": how,
+                "seams": seams,
+                "unit": "px",
+                "format": FORMAT,
+            }
+            for name, (x, y), angle, how, seams in columns
+        ]
+
+
+def mosaic_outputs(path: Path, *, overwrite: bool, inputs: Iterable[Path | None] = ()) -> list[Path]:
+    """The mosaic, its positions, its report and its Fiji configuration, if they may be written.
+
+    The last takes Fiji's own name, unless a file that belongs to something else already has it.
+    """
+    check_writable(path)
+    fiji = path.with_name("TileConfiguration.registered.txt")
+    own = beside(path, "TileConfiguration.registered.txt")
+    table = beside(path, "positions.csv")
+    is_ours = fiji.is_file() and fiji.read_text(encoding="utf-8", errors="replace").startswith(
+        f"# {table.name}\n"
+    )
+    outputs = [path, table, beside(path, "report.html"), fiji if is_ours or not fiji.exists() else own]
+    check_free(outputs, overwrite=overwrite, inputs=inputs)
+    return outputs
