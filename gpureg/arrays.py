@@ -72,6 +72,8 @@ def distinct_rows(*columns: Pixels) -> tuple[Integers, Integers]:
         >>> [part.tolist() for part in distinct_rows(np.array([7, 3, 7]), np.array([[1, 2], [1, 2], [1, 2]]))]
         [[0, 1], [0, 1, 0]]
     """
+    if len(columns[0]) == 1:
+        return np.zeros(1, int), np.zeros(1, int)
     first: dict[bytes, int] = {}
     same = np.array([first.setdefault(key, row) for row, key in enumerate(row_keys(*columns))])
     rows = np.array(list(first.values()))

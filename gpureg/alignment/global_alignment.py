@@ -55,10 +55,11 @@ def _refine(pairs: PairSet, matrices: Floats, recipe: Recipe, trace: Trace) -> F
     pixels = 200 if pairs.ndim == 2 else (pairs.sides(scales) / finest // 5).clip(40, 96)
     schedule = pyramid_schedule(pairs.resolutions(pixels, scales), finest, _LEVEL_RATIO)
     whole = MetricFeatures(recipe.metric) if recipe.metric else PooledStructureTensor(surround=surround)
+    metric, ids = recipe.metric or Orientation(surround=surround), pairs.rows.ids
 
     def levels(pairs: PairSet, matrices: Floats, resolutions: Floats, index: int) -> FeatureLevel:
         if index == 0:
             return whole.level(pairs, resolutions, pairs.scales(matrices))
-        return patch_level(pairs, recipe.metric or Orientation(surround=surround), matrices, resolutions)
+        return patch_level(pairs, metric, matrices, resolutions, schedule[ids.searchsorted(pairs.rows.ids), 0])
 
     return refine(pairs, matrices, schedule, levels, _REFINEMENTS[pairs.ndim], recipe, trace).matrices

@@ -14,7 +14,7 @@ from gpureg.memory import require_memory
 from gpureg.metrics.cosine import Orientation
 from gpureg.metrics.protocol import Metric
 
-FEATURE_BYTES = {2: 50, 3: 110}  # a pixel, while features are made
+_FEATURE_BYTES = {2: 50, 3: 110}  # a pixel, while features are made
 _EDGES = Orientation(surround=0)
 _POOLING_BLUR = 0.5  # pixels of the level: a little blur after the block mean, against aliasing
 
@@ -138,7 +138,7 @@ def _features(
         pixels = sizes[rows].prod(axis=1)
         name = pyramids.names[images[rows[pixels.argmax()]]]
         purpose = f"searching all of {name} for so small an image (mask it to a part)"
-        require_memory(purpose, FEATURE_BYTES[factors.shape[1]] * int(pixels.sum()))
+        require_memory(purpose, _FEATURE_BYTES[factors.shape[1]] * int(pixels.sum()))
         features, own = (
             metric.features(pyramids.level(images[rows], factors[rows], resolutions[rows])),
             margins[rows],

@@ -7,6 +7,7 @@ import numpy as np
 from gpureg.alignment.levels import FeatureLevel
 from gpureg.alignment.pairs import PairSet
 from gpureg.arrays import Flags, Floats, Integers, take_rows
+from gpureg.backends.batches import PixelBatch
 from gpureg.geometry.matrices import homogeneous, jacobian, project
 from gpureg.metrics.protocol import Metric
 
@@ -17,12 +18,15 @@ _TEXTURE_PIXELS = {2: 32, 3: 14}  # a side of the map of edge strength that patc
 LEAST_OVERLAP_WIDTH = 5  # pixels of a level
 
 
-def patch_level(pairs: PairSet, metric: Metric, matrices: Floats, resolutions: Floats) -> FeatureLevel:
-    """Patches of each fixed image where it has edges, and of the moving image where `matrices` take them."""
+def patch_level(pairs: PairSet, metric: Metric, matrices: Floats, resolutions: Floats, overview: Floats) -> FeatureLevel:
+    """Patches of each fixed image where it has edges, and of the moving image where `matrices` take them.
+
+    The edges are looked for on the whole level that has the resolution `overview`.
+    """
     pyramids, scales, ndim = pairs.images, pairs.scales(matrices), pairs.ndim
     fixed, moving = (take_rows(pyramids.grids, images) for images in (pairs.rows.fixed, pairs.rows.moving))
     to_moving = moving.to_pixels @ matrices @ fixed.to_world
-    middles, distinct = _textured_places(pairs, to_moving, scales)
+    middles, distinct = _textured_places(pairs, to_moving, overview)
 
     def boxes(images: Integers, middles: Floats, extents: Floats, resolutions: Floats) -> list[Integers]:
         """Equal boxes, as near to these pixels as fits: their corners, sizes in blocks, and blocks."""
@@ -73,16 +77,17 @@ def overlap_boxes(pairs: PairSet, matrices: Floats) -> tuple[Integers, Integers]
     return np.array([low, low - whole]), high - low
 
 
-def _textured_places(pairs: PairSet, to_moving: Floats, scales: Floats) -> tuple[Floats, Flags]:
+def _textured_places(pairs: PairSet, to_moving: Floats, overview: Floats) -> tuple[Floats, Flags]:
     """(n, patches, d) fixed pixels spread over the edges in the overlap, and which are not repeats.
 
     Strong edges get no more than their share: they are often an outline or the end of the field of
     view, which the two images place differently.
     """
     pyramids, fixed, count, ndim = pairs.images, pairs.rows.fixed, len(pairs), pairs.ndim
-    side, resolutions = _TEXTURE_PIXELS[ndim], pairs.resolutions(1.5 * _TEXTURE_PIXELS[ndim], scales)
-    factors = pyramids.factors(fixed, resolutions)
-    level = pyramids.level(fixed, factors, resolutions).images
+    side, factors = _TEXTURE_PIXELS[ndim], pyramids.factors(fixed, overview)
+    whole = pyramids.level(fixed, factors, overview).images
+    pooling = np.maximum(whole.sizes // side, 1)
+    level, factors = pairs.backend.shrink(PixelBatch.of_planes(whole), None, pooling), factors * pooling
     strides = level.sizes / side
     lattices, sizes = (
         homogeneous(strides[:, None] * np.eye(ndim), (strides - 1) / 2),

@@ -12,7 +12,7 @@ from gpureg.backends.statistics import ImageStatistics
 from gpureg.geometry.grids import Grids
 from gpureg.imaging.grey import Grey, bounding_box, pixel_batch
 
-_SAMPLES_A_SIDE = {2: 80, 3: 18}
+_SAMPLES_A_SIDE = {2: 64, 3: 16}
 _MOST_SAMPLES = 2**22
 _ENOUGH = 400  # samples that differ from the background; with fewer, an image is sampled more densely
 _MARGIN = 0.08  # of the content's size, kept around it so that its outline stays visible

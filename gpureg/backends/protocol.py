@@ -149,7 +149,8 @@ class Backend(ABC):
         fft: A module with `rfftn` and `irfftn` that keep single precision.
         batch_bytes: How large one batch of temporary arrays is best.
         working_bytes: How much memory the pairs that are aligned together may take.
-        workers: How many items `map` works on at once.
+        lanes: How many sets of pairs are best aligned side by side, so that the host code of one
+            overlaps the kernels of another.
     """
 
     name: str
@@ -159,7 +160,7 @@ class Backend(ABC):
     fft: Any
     batch_bytes: int
     working_bytes: int
-    workers = 1
+    lanes = 1
 
     @abstractmethod
     def active(self) -> AbstractContextManager[None]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import TypeAlias
 
 import numpy as np
@@ -26,9 +26,8 @@ from gpureg.surrogates.schedule import Surrogate
 
 Outcome: TypeAlias = Registration | FailedRegistration
 
-_PAIRS_ON_A_CARD = 256  # in one set; by then a pair's share of the host's work has levelled off
-_PAIRS_ON_A_CORE = 32  # likewise, and the set's features still fit in the last-level cache
-_SETS_A_CORE = 4  # between two waits for all the cores, so that one hard set does not hold up the rest
+_PAIRS_AT_ONCE = 256  # by then a pair's share of the host's work has levelled off
+_HOST_BYTES = 2**30  # of the pixels of those pairs; as much again may be read ahead
 _PAIR_ERRORS = GpuregError, MemoryError, np.linalg.LinAlgError
 
 
@@ -100,7 +99,7 @@ def register_each(pairs: Iterable[PairInputs], settings: Settings) -> Iterator[t
     opened = (threaded if reads_files else map)(partial(_opened, settings), chain(first, pairs))
     for wave in (one_ahead if reads_files else iter)(_waves(opened, settings.backend)):
         sets = _sets(
-            [problem for _, problem in wave if isinstance(problem, RegistrationProblem)], settings.backend
+            [problem for _, problem in wave if isinstance(problem, RegistrationProblem)], settings.backend.lanes
         )
         solved = settings.backend.map(partial(_solved, settings), sets)
         outcomes = dict(zip(map(id, chain(*sets)), chain(*solved), strict=True))
@@ -119,32 +118,23 @@ def _opened(settings: Settings, inputs: PairInputs) -> _Opened:
 
 
 def _waves(opened: Iterable[_Opened], backend: Backend) -> Iterator[list[_Opened]]:
-    """As many pairs at a time as keep the device busy, and as have their pixels in memory together."""
-    most = _PAIRS_ON_A_CARD if backend.on_gpu else _PAIRS_ON_A_CORE * _SETS_A_CORE * backend.workers
-    wave, held = list[_Opened](), 0
+    """As many pairs at a time as keep the device busy and fit in memory."""
+    wave, pixels, features = list[_Opened](), 0, 0.0
     for inputs, problem in opened:
         wave.append((inputs, problem))
-        held += problem.pixel_bytes if isinstance(problem, RegistrationProblem) else 0
-        if len(wave) == most or held > min(backend.working_bytes, 2**30):
+        if isinstance(problem, RegistrationProblem):
+            pixels, features = pixels + problem.pixel_bytes, features + problem.feature_bytes
+        if len(wave) == _PAIRS_AT_ONCE or pixels >= _HOST_BYTES or features >= backend.working_bytes:
             yield wave
-            wave, held = [], 0
+            wave, pixels, features = [], 0, 0.0
     if wave:
         yield wave
 
 
-def _sets(problems: list[RegistrationProblem], backend: Backend) -> list[list[RegistrationProblem]]:
-    """Pairs of one dimension that are aligned together, in sets of about equal cost for each worker."""
-    sets, most = [], _PAIRS_ON_A_CARD if backend.on_gpu else _PAIRS_ON_A_CORE
-    for ndim in (3, 2):
-        if alike := [problem for problem in problems if problem.ndim == ndim]:
-            ends = np.cumsum([problem.feature_bytes for problem in alike])
-            rounds = (
-                max(len(alike) / most, ends[-1] * backend.workers / backend.working_bytes) / backend.workers
-            )
-            count = int(np.ceil(rounds)) * backend.workers
-            cuts = np.unique([0, *ends.searchsorted(ends[-1] * np.arange(1, count) / count + 1), len(alike)])
-            sets += [alike[start:stop] for start, stop in pairwise(cuts)]
-    return sets
+def _sets(problems: list[RegistrationProblem], lanes: int) -> list[list[RegistrationProblem]]:
+    """The pairs that are aligned together: those of one dimension, dealt out to the lanes."""
+    alike = ([problem for problem in problems if problem.ndim == ndim] for ndim in (3, 2))
+    return [own[lane::lanes] for own in alike for lane in range(min(lanes, len(own)))]
 
 
 def _solved(settings: Settings, problems: list[RegistrationProblem]) -> list[Outcome]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpureg.alignment.global_alignment import align_globally
-from gpureg.alignment.levels import FEATURE_BYTES
 from gpureg.alignment.limits import NO_LIMITS, Limits
 from gpureg.alignment.pairs import PairSet, magnification
 from gpureg.alignment.regions import regions_of_interest
@@ -30,6 +29,7 @@ from gpureg.settings import require_integer
 
 LEAST_SIDE = 8  # pixels along x and y; a volume needs two slices
 _LEVEL_PIXELS = {2: 2**18, 3: 2**20}  # about the most that a level of the smaller image has
+_LEVEL_BYTES = {2: 32, 3: 110}  # for each of those pixels, over all the levels that a hard pair needs
 
 
 class Settings(NamedTuple):
@@ -111,7 +111,7 @@ class RegistrationProblem(NamedTuple):
     def feature_bytes(self) -> float:
         """About the most memory that aligning them takes besides."""
         small, large = sorted(grey.pixels.size // len(grey.weights) for grey in self.greys)
-        return float(FEATURE_BYTES[self.ndim] * (small + large) * min(_LEVEL_PIXELS[self.ndim] / small, 1))
+        return float(_LEVEL_BYTES[self.ndim] * (small + large) * min(_LEVEL_PIXELS[self.ndim] / small, 1))
 
 
 def solve(problems: Sequence[RegistrationProblem], settings: Settings, trace: Trace) -> list[Registration]:

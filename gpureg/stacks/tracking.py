@@ -47,7 +47,7 @@ class Tracker:
     ) -> list[Track]:
         """Each frame against its own reference. Only the turn and the scale are taken from `near`."""
         backend = self.channel.backend
-        edges = np.linspace(0, len(frames), min(backend.workers, len(frames)) + 1).astype(int)
+        edges = np.linspace(0, len(frames), min(backend.lanes, len(frames)) + 1).astype(int)
         parts = [(references[start:stop], frames[start:stop]) for start, stop in pairwise(edges)]
         return list(chain(*backend.map(lambda part: self._track(*part, near), parts)))
 

@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from functools import partial, wraps
+from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,22 +18,15 @@ VIEWS = ("reshape", "swapaxes", "transpose", "ravel", "view")
 METHODS = ("all", "any", "argmax", "astype", "conj", "copy", "max", "mean", "min", "sum", "clip")
 
 
-def counted(event):
-    """Count and time each call of a function as this event; None only times it."""
-
-    def decorate(function):
-        @wraps(function)
-        def call(*arguments, **options):
-            start = time.perf_counter()
-            try:
-                return function(*arguments, **options)
-            finally:
-                EVENTS[event] += event is not None
-                SECONDS[event] += time.perf_counter() - start
-
-        return call
-
-    return decorate
+@contextmanager
+def timed(event):
+    """Count what happens inside as one such event, and time it; None only times it."""
+    start, before = time.perf_counter(), SECONDS.total()
+    try:
+        yield
+    finally:
+        EVENTS[event] += event is not None
+        SECONDS[event] += time.perf_counter() - start - (SECONDS.total() - before)
 
 
 def on_host(value):
@@ -50,20 +44,25 @@ def on_device(function, *, is_view=False):
     """A NumPy function that takes and returns device arrays. A view that must copy is an operation too."""
 
     def call(*arguments, **options):
-        with np.errstate(all="ignore"):
+        with timed(None if is_view else "array operation"), np.errstate(all="ignore"):
             result = np.asarray(function(*on_host(arguments), **{k: on_host(v) for k, v in options.items()}))
-        source = arguments[0].memory if is_view else None
-        EVENTS["array operation"] += is_view and result is not source and result.base is None
-        return DeviceArray(result)
+            if is_view and not np.may_share_memory(result, arguments[0].memory):
+                EVENTS["array operation"] += 1
+            return DeviceArray(result)
 
-    return call if is_view else counted("array operation")(call)
+    return call
 
 
 class DeviceArray(NDArrayOperatorsMixin):
     def __init__(self, memory):
         self.memory = memory
 
-    @counted("download")
+    def __del__(self):
+        if self.memory.nbytes > 2**20:  # CuPy would keep it in a pool
+            with timed(None):
+                del self.memory
+
+    @timed("download")
     def get(self):
         return self.memory.copy()
 
@@ -101,7 +100,7 @@ class DeviceArray(NDArrayOperatorsMixin):
             return on_device(np.ndarray.__getitem__)(self, index)
         return DeviceArray(np.asarray(self.memory[on_host(index)]))
 
-    @counted("array operation")
+    @timed("array operation")
     def __setitem__(self, index, value):
         self.memory[on_host(index)] = on_host(value)
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import scipy.fft
 
-from tests.standin.arrays import DeviceArray, counted, on_device
+from tests.standin.arrays import DeviceArray, timed, on_device
 from tests.standin.kernels import RawKernel  # noqa: F401
 
 VIEWS = ("ascontiguousarray",)
@@ -18,14 +18,17 @@ globals().update({name: on_device(getattr(np, name), is_view=name in VIEWS) for 
 
 
 def asarray(array):
-    return array if isinstance(array, DeviceArray) else DeviceArray(counted("upload")(np.array)(array))
+    if isinstance(array, DeviceArray):
+        return array
+    with timed("upload"):
+        return DeviceArray(np.array(array))
 
 
 def from_dlpack(array):
     return DeviceArray(np.from_dlpack(array))
 
 
-@counted(None)
+@timed(None)
 def empty(shape, dtype):
     array = np.empty(shape, dtype)
     array.view(np.uint8).fill(0x5A)  # so that a value left unwritten shows

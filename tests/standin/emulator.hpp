@@ -1,6 +1,7 @@
 // Enough of CUDA to run gpureg's kernels under g++. Blocks run one after another; within a block
 // each thread is a fiber that runs until it meets a barrier or returns.
 #include <math.h>
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -23,6 +24,9 @@
 #define IF_TSAN(...)
 #endif
 
+// The sanitizers follow swapcontext, but it makes a system call. Without them, fibers are kept and jump.
+constexpr bool SANITIZED = IF_ASAN(true ||) IF_TSAN(true ||) false;
+
 #define __global__
 #define __device__
 #define __launch_bounds__(...)
@@ -42,7 +46,7 @@ alignas(16) thread_local unsigned dynamic_shared[SHARED_WORDS];
 namespace emulator {
 
 constexpr unsigned MAX_THREADS = 1024, STACK_BYTES = 1 << 16;
-struct Fiber { ucontext_t context; bool waiting; void* sanitizer; };
+struct Fiber { ucontext_t context; jmp_buf resume; bool started, waiting; void* sanitizer; };
 
 static Fiber fibers[MAX_THREADS], scheduler;
 static char* stacks;
@@ -56,7 +60,10 @@ UNCHECKED static Dimensions thread_index() { return {current, 0}; }
 
 UNCHECKED static void swap(Fiber& from, Fiber& to) {
   IF_TSAN(__tsan_switch_to_fiber(to.sanitizer, __tsan_switch_to_fiber_no_sync));
-  swapcontext(&from.context, &to.context);
+  if (SANITIZED) return void(swapcontext(&from.context, &to.context));
+  if (_setjmp(from.resume)) return;
+  from.started = true;
+  to.started ? _longjmp(to.resume, 1) : void(setcontext(&to.context));
 }
 
 // Hands over to the scheduler. What every fiber did before is ordered before what any does after.
@@ -71,12 +78,16 @@ UNCHECKED static void barrier() { direct ? void(diverged = true) : pause(true); 
 
 UNCHECKED static void run_fiber() {
   IF_TSAN(__tsan_acquire(&scheduler));
-  kernel();
-  pause(false);
+  for (;;) {
+    kernel();
+    pause(false);
+  }
 }
 
 UNCHECKED static void run_block(unsigned threads) {
   for (unsigned t = 0; t < threads; ++t) {
+    if (fibers[t].started && !fibers[t].waiting) continue;
+    fibers[t].started = false;
     getcontext(&fibers[t].context);
     fibers[t].context.uc_stack = {stacks + t * STACK_BYTES, 0, STACK_BYTES};
     makecontext(&fibers[t].context, run_fiber, 0);

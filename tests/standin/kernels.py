@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.standin.arrays import DeviceArray, counted
+from tests.standin.arrays import DeviceArray, timed
 
 HEADER = Path(__file__).with_name("emulator.hpp")
 BUILD = Path(__file__).parents[2] / "build" / "standin"
@@ -27,6 +27,7 @@ def library(code, flags):
         BUILD.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
         options = ["-std=c++17", "-shared", "-fPIC", "-fno-gnu-unique", "-fno-extern-tls-init"]
+        options += ["-U_FORTIFY_SOURCE"]
         subprocess.run(
             ["g++", *options, *flags, "-xc++", "-", "-o", draft], input=source.encode(), check=True
         )
@@ -37,7 +38,7 @@ def library(code, flags):
 class RawKernel:
     flags = ("-O2",)
 
-    @counted(None)
+    @timed(None)
     def __init__(self, code, name, options=()):
         compiled = library(code, self.flags)
         self.launch, signature = compiled[f"{name}_launch"], compiled[f"{name}_signature"]
@@ -50,7 +51,7 @@ class RawKernel:
             word in body for word in ("__syncthreads", "write_totals", "Candidate", "reduce(")
         )
 
-    @counted("launch")
+    @timed("launch")
     def __call__(self, grid, block, arguments, shared_mem=0):
         x, y = (*grid, 1)[:2]
         if len(grid) > 2 or not (0 < x < 2**31 and 0 < y < 2**16) or block != (self.threads,):

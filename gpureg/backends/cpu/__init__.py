@@ -33,7 +33,7 @@ class CpuBackend(NumpyBackend):
 
     name = "cpu"
     hardware = f"Numba, {thread_count()} threads"
-    workers = thread_count()
+    lanes = min(thread_count(), 2)
 
     def __init__(self) -> None:
         # glibc returns freed memory to the system, and faults it in again for the next temporary

@@ -7,7 +7,7 @@ threads of a host program call in at once.
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -17,7 +17,6 @@ import numba
 from gpureg.backends.protocol import R, T
 
 _LEAST_NANOSECONDS = 80_000  # of work for one thread; less is done sooner than it is handed over
-_state = threading.local()
 
 
 def thread_count() -> int:
@@ -26,8 +25,10 @@ def thread_count() -> int:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(thread_count() - 1, 1), thread_name_prefix="gpureg")
+def _pool() -> tuple[ThreadPoolExecutor, threading.Semaphore]:
+    """The threads, and a token for each idle core. A thread that waits for others gives its core up."""
+    threads = ThreadPoolExecutor(2 * thread_count(), thread_name_prefix="gpureg")
+    return threads, threading.Semaphore(thread_count() - 1)
 
 
 if hasattr(os, "register_at_fork"):
@@ -35,28 +36,31 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Apply `work` to every item, on the calling thread and the pool. Nested calls run in turn."""
-    helpers = min(thread_count(), len(items)) - 1
-    if helpers < 1 or getattr(_state, "busy", False):
-        return [work(item) for item in items]
-    results: dict[int, R] = {}
-    waiting = iter(range(len(items)))
+    """Apply `work` to every item, on the calling thread and on any idle cores. Calls may be nested."""
+    (threads, idle), results, waiting = _pool(), dict[int, R](), iter(range(len(items)))
 
     def drain() -> None:
-        _state.busy = True
         try:
             for index in waiting:
                 results[index] = work(items[index])
         finally:
-            _state.busy = False
             for _ in waiting:  # after an error or an interrupt, leave the others nothing to start
                 pass
 
-    futures = [_pool().submit(drain) for _ in range(helpers)]
-    drain()
-    for future in futures:
-        if not future.cancel():
-            future.result()
+    helpers = []
+    while len(helpers) < len(items) - 1 and idle.acquire(blocking=False):
+        helpers.append(threads.submit(drain))
+        helpers[-1].add_done_callback(lambda _: idle.release())
+    try:
+        drain()
+    finally:
+        # Even after an error, since the helpers write to memory that only the caller keeps alive.
+        if started := [helper for helper in helpers if not helper.cancel()]:
+            idle.release()
+            wait(started)
+            idle.acquire()
+    for helper in started:
+        helper.result()
     return [results[index] for index in range(len(items))]
 
 

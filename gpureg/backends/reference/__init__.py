@@ -43,7 +43,7 @@ class NumpyBackend(Backend):
     xp: Any = np
     fft: Any = scipy.fft
     batch_bytes = 2**20  # stays in a core's cache
-    working_bytes = 2**29
+    working_bytes = 2**31
 
     def active(self) -> AbstractContextManager[None]:
         return nullcontext()
