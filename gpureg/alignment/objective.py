@@ -25,7 +25,7 @@ from gpureg.surrogates.schedule import Surrogate
 _DENSEST = 0.9  # pixels between samples; closer ones would repeat each other
 # A method that makes one candidate at a time runs this many times side by side from each start, each
 # run with this share of the budget. Fewer runs would leave a launch empty, and shorter ones end early.
-_RUNS_A_START, _BUDGET_A_RUN = 8, 1 / 4
+_RUNS_A_START, _BUDGET_A_RUN = 8, 1 / 3
 
 
 class Improved(NamedTuple):
@@ -127,14 +127,17 @@ class LevelObjective:
 
     def optimize(
         self, starts: Candidates, optimizer: Optimizer, radius: float, evaluations: int, *,
-        weighted: bool = False, surrogate: Surrogate | None = None,
+        weighted: bool = False, surrogate: Surrogate | None = None, crowded: bool = False,
     ) -> Improved:  # fmt: skip
-        """Search within `radius` pixels of every start by a user's optimizer, at one launch a generation."""
+        """Search within `radius` pixels of every start by a user's optimizer, at one launch a generation.
+
+        A `crowded` job has starts enough to fill its launches with one run each.
+        """
         runs, owners = self._runs(starts, weighted, 0), starts.valid.nonzero()[0]
         count, size = len(owners), self.pairs.model.size(self.pairs.ndim)
         if count == 0:
             return self._improved(starts, runs, LocalOptimum.at_zero(0, size, 0))
-        copies = _RUNS_A_START if getattr(optimizer, "one_at_a_time", False) else 1
+        copies = _RUNS_A_START if getattr(optimizer, "one_at_a_time", False) and not crowded else 1
         budget = evaluations if copies == 1 else int(evaluations * _BUDGET_A_RUN)
         starts_of, scored, history = (
             np.arange(count).repeat(copies),

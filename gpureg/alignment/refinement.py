@@ -35,6 +35,7 @@ class Refinement:
         least_correlation: A pair that correlates less on one level goes no finer.
         search_radius: For an optimizer that the user names.
         evaluations: For each parameter and level, likewise.
+        crowded: The pairs always come in numbers, so that any such optimizer fills its launches.
         assess: What judges each level's peaks, if anything does.
     """
 
@@ -45,13 +46,21 @@ class Refinement:
     least_correlation: float = 0.0
     search_radius: float = 2.0
     evaluations: int = 500
+    crowded: bool = False
     assess: Callable[[LevelObjective, Improved], PeakQuality] | None = None
 
 
 class Refined(NamedTuple):
-    """Each pair's matrix, and the quality of its peak: the best z-score of any level, or zeros."""
+    """Where each pair ended.
+
+    Attributes:
+        matrices: Its answer.
+        resolutions: Of the level that gave that answer, or of its first level.
+        quality: That of its peak, with the best z-score of any level; zeros if nothing assessed it.
+    """
 
     matrices: Floats
+    resolutions: Floats
     quality: PeakQuality
 
 
@@ -68,7 +77,7 @@ def refine(
     quality = PeakQuality(
         np.zeros(count), np.zeros(count), pairs.rows.centres.copy(), np.zeros((count, size, size))
     )
-    matrices, finest = matrices.copy(), np.fmin.reduce(schedule, axis=1)
+    matrices, finest, settled = matrices.copy(), np.fmin.reduce(schedule, axis=1), schedule[:, 0].copy()
     going, faint, errors = np.ones(count, bool), np.zeros(count, bool), np.full(count, np.inf)
     for index, resolutions in enumerate(schedule.T):
         if len(rows := np.flatnonzero(going & ~np.isnan(resolutions))) == 0:
@@ -92,11 +101,12 @@ def refine(
             going[rows] = (better & (scores >= settings.least_correlation)) | (errors[rows] == level_errors)
             errors[rows[better]], faint[rows] = level_errors[better], scores < _FAINT
         matrices[rows[better]] = found.candidates.matrices[better, 0]
+        settled[rows[better]] = level.resolutions[better]
         if settings.assess:
             peaks = settings.assess(objective, found)
             best = np.maximum(peaks.z_scores, quality.z_scores[rows])
             put_rows(quality, rows[better], take_rows(peaks._replace(z_scores=best), better))
-    return Refined(matrices, quality)
+    return Refined(matrices, settled, quality)
 
 
 def _maximize(
@@ -106,7 +116,7 @@ def _maximize(
     if recipe.optimizer is not None:
         budget = settings.evaluations * pairs.model.size(pairs.ndim)
         return objective.optimize(
-            starts, recipe.optimizer, settings.search_radius, budget, surrogate=recipe.surrogate
+            starts, recipe.optimizer, settings.search_radius, budget, surrogate=recipe.surrogate, crowded=settings.crowded
         )
     tolerances = np.where(finely, *settings.tolerances[::-1])
     found = objective.ascend(starts, Newton(radius=settings.stencil), tolerance=tolerances)

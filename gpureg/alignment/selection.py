@@ -15,8 +15,8 @@ _PIXELS = {2: 100, 3: 32}
 _SAMPLES = 4000
 _SEARCH_RADIUS = 3.0  # pixels
 _EVALUATIONS = 150  # a parameter
-_ASCENT = CoordinateAscent(radius=1.0, steps=60)
-_TOLERANCE = 0.02  # probes
+_ASCENT = CoordinateAscent(radius=1.0, steps=6)
+TIE = 0.1  # of a named metric's score: within this it has no preference, and the edges' choice stands
 
 
 def select_answers(pairs: PairSet, hypotheses: Hypotheses, recipe: Recipe) -> Verdicts:
@@ -33,6 +33,8 @@ def select_answers(pairs: PairSet, hypotheses: Hypotheses, recipe: Recipe) -> Ve
         starts = join_rows([starts, hypotheses.matches(rows)], axis=1) if recipe.metric else starts
         ranked = _ranked(pairs.take(rows), starts, recipe)
         scored = ranked.valid.any(axis=1)
+        favoured = verdicts.reliable[rows] & ranked.valid[:, 0]
+        ranked.scores[favoured, 0] += TIE * np.abs(ranked.scores[favoured, 0])
         adopt(pairs, verdicts, rows[scored], ranked.best[scored])
     return verdicts
 
@@ -58,7 +60,7 @@ def _ranked(pairs: PairSet, starts: Candidates, recipe: Recipe) -> Candidates:
     level = features.level(pairs, pairs.resolutions(_PIXELS[pairs.ndim], scales), scales)
     objective = LevelObjective(pairs, level, _SAMPLES, sampling=sampling)
     if optimizer is None:
-        return objective.ascend(starts, _ASCENT, weighted=True, tolerance=_TOLERANCE).candidates
+        return objective.ascend(starts, _ASCENT, weighted=True).candidates
     budget = _EVALUATIONS * pairs.model.size(pairs.ndim)
     return objective.optimize(
         starts, optimizer, _SEARCH_RADIUS, budget, weighted=True, surrogate=surrogate

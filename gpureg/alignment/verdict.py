@@ -56,7 +56,7 @@ class Verdicts(NamedTuple):
     correlations: Floats  #: on the level that it was verified on
     reasons: NDArray[np.object_]
 
-    def doubt(self, rows: Integers | Flags, reason: str) -> None:
+    def doubt(self, rows: Integers, reason: str) -> None:
         """Mark these pairs as not reliable."""
         self.reliable[rows], self.reasons[rows] = False, reason
 

@@ -75,7 +75,7 @@ class Tracker:
             if coarsest == 1
             else replace(_ON_THE_COARSEST, samples=_REFINEMENT.samples[:1] * 2)
         )
-        matrices, quality = refine(pairs, starts, schedule[:, :1], _level, first)
+        matrices, _, quality = refine(pairs, starts, schedule[:, :1], _level, first)
         if coarsest > 1:
             matrices = refine(pairs, matrices, schedule[:, 1:], _level, _REFINEMENT).matrices
         return list(map(Track, matrices, quality.correlations.tolist(), quality.z_scores.tolist()))

@@ -44,7 +44,7 @@ _REFINEMENT = Refinement(
     margin=3,
     assess=partial(assess_peaks, even_contrast=True),
 )
-_BY_NAMED_METHOD = replace(_REFINEMENT, assess=None, search_radius=3, evaluations=600)
+_BY_NAMED_METHOD = replace(_REFINEMENT, assess=None, search_radius=3, evaluations=600, crowded=True)
 
 
 class Proposal(NamedTuple):
@@ -147,7 +147,7 @@ class SeamRefiner:
         factors = factors if self.model.rotates or factors.size == 1 else factors[:, 1:]
         widths = overlap_boxes(pairs, starts)[1].min(axis=1, keepdims=True)
         schedule = np.where(widths // factors >= LEAST_OVERLAP_WIDTH, factors, np.nan)
-        matrices, quality = refine(
+        matrices, _, quality = refine(
             pairs,
             starts,
             schedule,
