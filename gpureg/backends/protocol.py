@@ -212,8 +212,9 @@ class Backend(ABC):
     def filter(self, images: ImageBatch, taps: Sequence[Floats], which: Integers, mode: int) -> ImageBatch:
         """Correlate axis k of image i with the odd number of taps `taps[which[i, k]]`, repeating the edge.
 
-        With `CORRELATE` a missing value spreads. With `SMOOTH`, whose taps add up to one, it stays
-        missing and the other taps share its weight. `HIGH_PASS` gives the values less their `SMOOTH`.
+        The axes are taken in array order. With `CORRELATE` a missing value spreads. With `SMOOTH`, whose
+        taps add up to one, it stays missing and the other taps share its weight. `HIGH_PASS` gives the
+        values less their `SMOOTH`.
         """
 
     @abstractmethod

@@ -15,7 +15,8 @@ from gpureg.stitching.scan import Scan
 from gpureg.stitching.seams import LIKELY, SURE, Proposal, Seam, SeamProposer, SeamRefiner
 from gpureg.stitching.stage import fit_stage
 
-_CHUNK = 32  # seams of one task: few enough for their tiles to stay in the cache
+_TASK_PIXELS = 2**23  # at least, of one tile of each seam of a task: few enough to stay in the cache
+_MOST_SEAMS = 256  # of one task
 _PROBES = 24  # pairs searched whole, to learn how the stage is wrong
 _POSSIBLE = 4.5  # a lower peak is where chance put it
 _PROMISING = 7.0  # a whole search's peak; chance reaches about 6
@@ -151,9 +152,9 @@ class SeamFinder:
     def _accept(self, proposals: list[Proposal], least: float) -> None:
         tiles, accepted = self.scan.tiles, False
         jobs = [(proposal, (tiles[proposal.first], tiles[proposal.second])) for proposal in proposals]
-        for seams in in_order(
-            self._refiner.measure, _chunks(jobs), self._refiner.channel.backend, self._client
-        ):
+        backend = self._refiner.channel.backend
+        most = min(int(max(backend.batch_bytes // 4, _TASK_PIXELS) / self.scan.typical.prod()) + 1, _MOST_SEAMS)
+        for seams in in_order(self._refiner.measure, _chunks(jobs, most), backend, self._client):
             for seam in (seam for seam in seams if seam.z_score > LIKELY):
                 (self._seams if seam.z_score > least else self._faint)[seam[:2]] = seam
                 accepted |= seam.z_score > least
@@ -167,8 +168,8 @@ def _between(some: list[int], others: list[int]) -> list[Pair]:
     return [(min(i, j), max(i, j)) for i in some for j in others]
 
 
-def _chunks(jobs: list[Any]) -> Iterator[list[Any]]:
+def _chunks(jobs: list[Any], most: int) -> Iterator[list[Any]]:
     """An even number of equal parts, which keeps two or more threads busy on a small scan."""
-    parts = 2 * -(-len(jobs) // (2 * _CHUNK))
+    parts = 2 * -(-len(jobs) // (2 * most))
     edges = [len(jobs) * part // max(parts, 1) for part in range(parts + 1)]
     return (jobs[start:stop] for start, stop in pairwise(edges) if stop > start)

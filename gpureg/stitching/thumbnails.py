@@ -24,6 +24,7 @@ from gpureg.stitching.tiles import Tile
 
 _FEW_TILES = 64  # a scan of no more gets sharper overviews
 _STEPS = 24  # of a stored thumbnail to one deviation
+_BATCH_PIXELS = 2**22  # at least; their thumbnails still fit in a core's cache
 _PATTERN_TILES = 11
 _LEAST_FOR_PATTERN = 4
 
@@ -101,8 +102,9 @@ def _stacked(batch: FeatureBatch, *, filled: bool = False) -> DeviceArray:
 
 def _batches(tiles: list[Tile], backend: Backend) -> Iterator[list[Tile]]:
     """Runs of tiles of one shape, as many as are best taken in one launch."""
+    pixels = max(backend.batch_bytes // 4, _BATCH_PIXELS)
     for shape, run in groupby(tiles, key=lambda tile: tile.shape):
-        while batch := list(islice(run, max(backend.batch_bytes // (4 * prod(shape)), 1))):
+        while batch := list(islice(run, max(pixels // prod(shape[:2]), 1))):
             yield batch
 
 

@@ -69,7 +69,7 @@ class CpuBackend(NumpyBackend):
 
     def filter(self, images: ImageBatch, taps: Sequence[Floats], which: Integers, mode: int) -> ImageBatch:
         filtered, (table, lengths) = self.allocate(images.sizes, images.channels), taps_table(taps)
-        cost = filtered.values.size * images.ndim * (0.15 + 0.03 * table.shape[1])
+        cost = filtered.values.size * images.ndim * (0.1 + 0.02 * table.shape[1])
         inputs = _dense(images.table), images.channels, table, lengths, _dense(which), mode
         split(filtering.filter_planes, len(which) * images.channels, cost, *inputs, filtered.table)
         return filtered
@@ -130,7 +130,7 @@ class CpuBackend(NumpyBackend):
         block = np.empty(shape, parts[0].pixels.dtype)
         flat = _frozen(_NO_FLAT_FIELD if flat_field is None else flat_field)
         settings = flat, feather, *representable(block.dtype)
-        split(fusion.fuse, len(block), 4 * block.size, *part_tables(parts), *settings, block)
+        split(fusion.fuse, len(block), block.size, *part_tables(parts), *settings, block)
         return block
 
     def pack_cells(self, images: ImageBatch) -> ImageBatch:

@@ -5,9 +5,9 @@ from numba import carray
 
 from gpureg.arrays import Flags, Floats, Integers, Pixels, Shape
 from gpureg.backends.cpu.compiler import inlined, kernel, pointer
+from gpureg.backends.cpu.vectors import NARROW, WIDE, narrow_sum, single_sum, wide_sum
 from gpureg.backends.protocol import CORRELATE, HIGH_PASS, ROUNDING
 
-CHUNK = 2048  # values that stay in the first-level cache while every tap passes over them
 f32 = np.float32
 
 
@@ -17,7 +17,11 @@ def _add_line(
     grey: Pixels, total: Pixels, count: Pixels,
 ) -> None:  # fmt: skip
     real, channels = grey.dtype.type, len(weights)
-    if channels > 1:
+    if channels == 3:  # colour, which vectorises when it is spelt out
+        red, green, blue = weights[0], weights[1], weights[2]
+        for x in range(len(total)):
+            grey[x] = red * real(line[3 * x]) + green * real(line[3 * x + 1]) + blue * real(line[3 * x + 2])
+    elif channels > 1:
         for x in range(len(total)):
             mixed = real(0)
             for channel in range(channels):
@@ -38,9 +42,15 @@ def _add_across(values: Pixels, wide: int, sums: Pixels) -> None:
     if wide == 1:
         for x in range(len(sums)):
             sums[x] = values[x]
-    elif wide == 2:  # the usual case, which vectorises when it is spelt out
+    elif wide == 2:  # the usual cases, which vectorise when they are spelt out
         for x in range(len(sums)):
             sums[x] = values[2 * x] + values[2 * x + 1]
+    elif wide == 3:
+        for x in range(len(sums)):
+            sums[x] = values[3 * x] + values[3 * x + 1] + values[3 * x + 2]
+    elif wide == 4:
+        for x in range(len(sums)):
+            sums[x] = values[4 * x] + values[4 * x + 1] + values[4 * x + 2] + values[4 * x + 3]
     else:
         sums[:] = 0
         for i in range(wide):
@@ -57,8 +67,8 @@ def shrink(
     widest, end = 0, 0
     for image in range(len(sources)):
         widest = max(widest, sources[image, 2])
-    grey, counts = np.empty(widest, weights.dtype), np.empty(widest, f32)
-    totals, present = np.empty(widest, f32), np.empty(widest, f32)
+    grey, buffers = np.empty(widest, weights.dtype), np.empty((3, widest), f32)
+    totals, present, counts = buffers[0], buffers[1], buffers[2]
     for image in range(len(sources)):
         source, width, height = sources[image], targets[image, 1], targets[image, 2]
         start, end = end, end + height * targets[image, 3]
@@ -82,74 +92,31 @@ def shrink(
             _add_across(total, wide, target)
             if missing:
                 _add_across(count, wide, counts[:width])
-            for x in range(width):
-                target[x] /= counts[x] if missing else f32(deep * tall * wide)
+                for x in range(width):
+                    target[x] /= counts[x]
+            for x in range(width * (missing == 0 and deep * tall * wide > 1)):
+                target[x] /= f32(deep * tall * wide)
 
 
 @inlined
-def _correlate(source: Pixels, stride: int, taps: Pixels, size: int, target: Pixels) -> None:
-    """Four taps to a pass over the sums, after the odd one or three."""
-    for start in range(0, size, CHUNK):
-        n, total, odd = min(CHUNK, size - start), target[start:], len(taps) % 4
-        a, b, c = source[start:], source[start + stride * (odd // 2) :], source[start + stride * (odd - 1) :]
-        ta, tb, tc = taps[0], taps[odd // 2] * f32(odd // 2), taps[odd - 1] * f32(odd // 2)
-        for i in range(n):
-            total[i] = ta * a[i] + tb * b[i] + tc * c[i]
-        for t in range(odd, len(taps), 4):
-            at = start + t * stride
-            a = source[at:]
-            b = source[at + stride :]
-            c = source[at + 2 * stride :]
-            d = source[at + 3 * stride :]
-            ta, tb, tc, td = taps[t], taps[t + 1], taps[t + 2], taps[t + 3]
-            for i in range(n):
-                total[i] += ta * a[i] + tb * b[i] + tc * c[i] + td * d[i]
+def _combine(rows: Integers, taps: Pixels, length: int, mode: int, target: int) -> None:
+    """The weighted sum of the rows at these addresses. The last vector overlaps the one before it."""
+    lanes = WIDE if length >= WIDE else NARROW if length >= NARROW else 1
+    for start in range(0, length, lanes):
+        at = 4 * min(start, length - lanes)
+        if lanes == WIDE:
+            wide_sum(rows, taps, at, mode != CORRELATE, target + at)
+        elif lanes == NARROW:
+            narrow_sum(rows, taps, at, mode != CORRELATE, target + at)
+        else:
+            single_sum(rows, taps, at, mode != CORRELATE, target + at)
 
 
 @inlined
-def _pad(source: Pixels, stride: int, before: int, after: int, padded: Pixels) -> None:
-    """Copy `source`, with its first and last `stride` values repeated on either side."""
-    length = len(source)
-    middle, tail, end = padded[before:], padded[before + length :], source[length - stride :]
-    for i in range(length):
-        middle[i] = source[i]
-    if stride == 1:
-        padded[:before], tail[:after] = source[0], end[0]
-        return
-    for at in range(0, max(before, after), stride):
-        head, foot = padded[at:], tail[at:]
-        for i in range(stride * (at < before)):
-            head[i] = source[i]
-        for i in range(stride * (at < after)):
-            foot[i] = end[i]
-
-
-@kernel
-def _filter_axis(values: Pixels, length: int, stride: int, taps: Pixels, filtered: Pixels) -> None:
-    """Filter each row of `length` values, in which neighbours along the axis lie `stride` apart."""
-    margin = len(taps) // 2 * stride
-    span = length + 2 * margin
-    if span > CHUNK and length > 4 * margin:  # only the ends of a long row need a padded copy
-        ends = np.empty(3 * margin, f32)
-        for at in range(0, len(values), length):
-            _correlate(values[at:], stride, taps, length - 2 * margin, filtered[at + margin :])
-            for end in range(2 if margin else 0):
-                start = at + end * (length - 2 * margin)
-                _pad(values[start : start + 2 * margin], stride, margin * (1 - end), margin * end, ends)
-                _correlate(ends, stride, taps, margin, filtered[start + end * margin :])
-        return
-    # Short rows are laid end to end with their margins, so that the loops stay long.
-    group = max(CHUNK // span, 1)
-    padded, totals = np.empty(group * span, f32), np.empty(group * span, f32)
-    for at in range(0, len(values), group * length):
-        rows = min(group, (len(values) - at) // length)
-        for r in range(rows):
-            _pad(values[at + r * length : at + (r + 1) * length], stride, margin, margin, padded[r * span :])
-        _correlate(padded, stride, taps, rows * span - 2 * margin, totals)
-        for r in range(rows):
-            source, target = totals[r * span :], filtered[at + r * length :]
-            for i in range(length):
-                target[i] = source[i]
+def _neighbours(first: int, at: int, last: int, pitch: int, taps: Pixels, rows: Integers) -> None:
+    """The addresses of the rows around row `at`, repeating the first and the last."""
+    for t in range(len(taps)):
+        rows[t] = first + 4 * pitch * min(max(at + t - len(taps) // 2, 0), last)
 
 
 @kernel
@@ -157,36 +124,34 @@ def filter_planes(
     first: int, last: int, sources: Integers, channels: int, taps: Pixels, lengths: Integers,
     which: Integers, mode: int, targets: Integers,
 ) -> None:  # fmt: skip
-    """Filter some of the images' channels, counted end to end, each along all its axes in turn."""
-    ndim = which.shape[1]
+    """Filter some of the images' channels, counted end to end: a slice along z, and its lines along y and x."""
+    rows, shifts, volume = np.empty(taps.shape[1], np.int64), np.empty(taps.shape[1], np.int64), which.shape[1] == 3
     for plane in range(first, last):
         image, channel = divmod(plane, channels)
-        size = sources[image, 1] * sources[image, 2] * sources[image, 3]
-        source = carray(pointer(sources[image, 0] + 4 * size * channel), size, f32)
-        target = carray(pointer(targets[image, 0] + 4 * size * channel), size, f32)
-        missing = 0
-        for i in range(size * (mode != CORRELATE)):
-            missing += np.isnan(source[i])
-        scratch = np.empty((4 if missing else 1, size), f32)
-        values, stride = source, 1
-        for axis in range(ndim):
-            along, length = taps[which[image, axis], : lengths[which[image, axis]]], sources[image, 1 + axis]
-            result = target if (ndim - axis) & 1 else scratch[0]
-            if missing:
-                filled, present, weight = scratch[1], scratch[2], scratch[3]
-                for i in range(size):
-                    present[i] = f32(0) if np.isnan(source[i]) else f32(1)
-                    filled[i] = f32(0) if np.isnan(source[i]) else values[i]
-                _filter_axis(present, length * stride, stride, along, weight)
-                _filter_axis(filled, length * stride, stride, along, result)
-                for i in range(size):
-                    result[i] = result[i] / weight[i] + f32(0) * source[i]
-            else:
-                _filter_axis(values, length * stride, stride, along, result)
-            values, stride = result, stride * length
-        for i in range(size * (mode == HIGH_PASS)):
-            detail = source[i] - target[i]
-            target[i] = f32(0) if abs(detail) < f32(ROUNDING) * abs(source[i]) else detail
+        width, height, depth, own = sources[image, 1], sources[image, 2], sources[image, 3], which[image]
+        along_x, along_y = taps[own[0], : lengths[own[0]]], taps[own[1], : lengths[own[1]]]
+        along_z, radius, area = taps[own[-1], : lengths[own[-1]]], len(along_x) // 2, width * height
+        scratch = np.empty(width + 2 * radius + area * volume, f32)  # a padded line, and then a slice
+        line, end = np.int64(scratch.ctypes.data), radius + width
+        _neighbours(line, radius, 2 * radius, 1, along_x, shifts)
+        source, target = sources[image, 0] + 4 * area * depth * channel, targets[image, 0] + 4 * area * depth * channel
+        for z in range(depth):
+            layer = line + 4 * (width + 2 * radius) if volume else source
+            if volume:
+                _neighbours(source, z, depth - 1, area, along_z, rows)
+                _combine(rows, along_z, area, mode, layer)
+            for y in range(height):
+                _neighbours(layer, y, height - 1, width, along_y, rows)
+                _combine(rows, along_y, width, mode, line + 4 * radius)
+                left, right, at = scratch[radius], scratch[end - 1], 4 * (z * area + y * width)
+                for i in range(radius):
+                    scratch[np.uint64(i)], scratch[np.uint64(end + i)] = left, right
+                _combine(shifts, along_x, width, mode, target + at)
+            values, smooth = carray(pointer(source + 4 * z * area), area, f32), carray(pointer(target + 4 * z * area), area, f32)
+            for i in range(area * (mode == HIGH_PASS)):
+                detail = values[i] - smooth[i]
+                smooth[i] = f32(0) if abs(detail) < f32(ROUNDING) * abs(values[i]) else detail
+        scratch[0] = 0  # keeps it alive, which its bare address would not
 
 
 @inlined

@@ -91,8 +91,8 @@ class CudaBackend(Backend):
 
     def filter(self, images: ImageBatch, taps: Sequence[Floats], which: Integers, mode: int) -> ImageBatch:
         (table, lengths), source, done = taps_table(taps), sources.filtering(images.ndim), images
-        last, unit = images.ndim - 1, (lengths == 1) & (table[:, 0] == 1)
-        for axis in (axis for axis in range(images.ndim) if axis == last or not unit[which[:, axis]].all()):
+        unit = (lengths == 1) & (table[:, 0] == 1)
+        for axis in (axis for axis in reversed(range(images.ndim)) if axis == 0 or not unit[which[:, axis]].all()):
             target = self.allocate(images.sizes, images.channels)
             inputs = (
                 done.table,
@@ -103,7 +103,7 @@ class CudaBackend(Backend):
                 lengths,
                 which,
             )
-            own = int32(axis), int32(SMOOTH if mode == HIGH_PASS and axis < last else mode)
+            own = int32(axis), int32(SMOOTH if mode == HIGH_PASS and axis > 0 else mode)
             self._launch.over_pixels(source, "filter_axis", images.pixels, *inputs, *own, target.table)
             done = target
         return done

@@ -75,12 +75,12 @@ class NumpyBackend(Backend):
         filtered = self.allocate(images.sizes, images.channels)
         for source, target, chosen in zip(arrays(images), arrays(filtered), which, strict=True):
             values, missing = source, np.isnan(source)
-            for axis, along in enumerate((taps[k] for k in chosen), 1):
+            for axis, along in enumerate((taps[k] for k in chosen[::-1]), 1):
                 if mode == CORRELATE:
-                    values = _correlate(values, along, -axis)
+                    values = _correlate(values, along, axis)
                 else:
-                    weight = np.where(missing, np.nan, _correlate(1.0 - missing, along, -axis))
-                    values = _correlate(np.nan_to_num(values), along, -axis) / weight
+                    weight = np.where(missing, np.nan, _correlate(1.0 - missing, along, axis))
+                    values = _correlate(np.nan_to_num(values), along, axis) / weight
             target[:] = source - values if mode == HIGH_PASS else values
             target[(np.abs(target) < ROUNDING * np.abs(source)) & (mode == HIGH_PASS)] = 0
         return filtered
