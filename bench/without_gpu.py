@@ -1,38 +1,37 @@
 """What can be known of the `cuda` backend with no card: `python -m bench.without_gpu`.
 
 Counts what each job asks of a card, on the stand-in, and reads each kernel's code for an H100.
+The host's time is what is left of a job without its launches, array operations and copies.
 """
 
 import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.metadata import files
 
 import numpy as np
 
 import gpureg
-from bench.workloads import head, movie, photograph, population, scan, turned_pair
+from bench.workloads import best_seconds, head, movie, photograph, population, scan, turned_pair, turned_pairs
 from gpureg.backends.cuda import CudaBackend, sources
 from gpureg.backends.protocol import LINEAR, PARTIAL_VOLUME
 from tests.backends.test_cuda_source import compile_for
 from tests.standin import cupy
-from tests.standin.arrays import EVENTS
+from tests.standin.arrays import EVENTS, SECONDS
 
 KINDS = ("launch", "array operation", "upload", "download")
 SCORING = {
     "Histogram, 2D": (sources.histogram(2, LINEAR), "histogram_sums"),
     "Histogram, 3D": (sources.histogram(3, LINEAR), "histogram_sums"),
     "Histogram, 2D, partial volumes": (sources.histogram(2, PARTIAL_VOLUME), "histogram_sums"),
-    "Moments, 2D edges": (sources.moments(2, 2), "moments"),
-    "Moments, 3D edges": (sources.moments(3, 5), "moments"),
+    "Moments, 2D, one channel": (sources.moments(2, 1), "moments"),
+    "Moments, 2D, two channels": (sources.moments(2, 2), "moments"),
+    "Moments, 3D, five channels": (sources.moments(3, 5), "moments"),
+    "Cosine, 2D edges": (sources.cosine(2, 2), "cosine_sums"),
+    "Cosine, 3D edges": (sources.cosine(3, 5), "cosine_sums"),
     "Gradient sums, 2D": (sources.gradients(2), "gradient_sums"),
-}
-IMAGING = {
-    "Gradient forms, 2D": (sources.gradient_forms(2), "gradient_forms"),
-    "Filter": (sources.filtering(np.dtype("f4")), "filter_axis"),
-    "Shrink": (sources.filtering(np.dtype("f4")), "shrink"),
-    "Linear warp, 2D": (sources.warp(2, 1, np.dtype("f4")), "warp"),
 }
 
 
@@ -40,15 +39,16 @@ def jobs(backend: CudaBackend) -> Iterator[tuple[str, Callable[[], object]]]:
     """Each job's name, and the job."""
     plane, volume = (turned_pair(image)[:2] for image in (photograph(512), head(64)))
     scorer, (tiles, stage, _) = gpureg.Scorer(*plane, backend=backend), scan(256, 4)
-    mosaic = gpureg.stitch(tiles, stage, backend=backend)
-    yield "Score a population", lambda: scorer.score(population((512, 512), 32))
-    yield "Register 512², rigid", lambda: gpureg.register(*plane, backend=backend)
-    yield "Register 512², affine", lambda: gpureg.register(*plane, "affine", backend=backend)
-    yield "Register 64³, rigid", lambda: gpureg.register(*volume, backend=backend)
-    yield "Apply", lambda: gpureg.apply(np.eye(3), plane[0], backend=backend)
-    yield "Place 16 tiles", lambda: gpureg.stitch(tiles, stage, backend=backend)
+    mosaic, (fixed, moving, _) = gpureg.stitch(tiles, stage, backend=backend), turned_pairs(512, 256)
+    yield "Score a population", partial(scorer.score, population((512, 512), 32))
+    yield "Register 512², rigid", partial(gpureg.register, *plane, backend=backend)
+    yield "Register 512², affine", partial(gpureg.register, *plane, "affine", backend=backend)
+    yield "Register 64³, rigid", partial(gpureg.register, *volume, backend=backend)
+    yield "Register 256 pairs of 512²", partial(gpureg.register_many, fixed, moving, backend=backend)
+    yield "Apply", partial(gpureg.apply, np.eye(3), plane[0], backend=backend)
+    yield "Place 16 tiles", partial(gpureg.stitch, tiles, stage, backend=backend)
     yield "Fuse 16 tiles", mosaic.fuse
-    yield "Align 20 frames", lambda: gpureg.register_stack(movie(128, 20)[0], backend=backend)
+    yield "Align 20 frames", partial(gpureg.register_stack, movie(128, 20)[0], backend=backend)
 
 
 def read_kernel(source: sources.Source, name: str) -> tuple[int, int, int]:
@@ -74,16 +74,20 @@ def read_kernel(source: sources.Source, name: str) -> tuple[int, int, int]:
 
 def main() -> None:
     """Print both tables as Markdown."""
-    print("| Job | Kernel launches | CuPy array operations | Uploads | Downloads |\n|---|---|---|---|---|")
+    print("| Job | Launches | Array operations | Uploads | Waits | Host time |\n|---|---|---|---|---|---|")
     for name, job in jobs(CudaBackend(cupy)):
-        job()  # constants go up once
+        job()  # compiles
         EVENTS.clear()
-        job()
-        print(f"| {name} | {' | '.join(str(EVENTS[kind]) for kind in KINDS)} |", flush=True)
+        SECONDS.clear()
+        host = best_seconds(job, 1, warm=False) - SECONDS.total()
+        print(
+            f"| {name} | {' | '.join(str(EVENTS[kind]) for kind in KINDS)} | {1e3 * host:.1f} ms |",
+            flush=True,
+        )
     print("\n| Kernel | Registers | Spilled bytes | Instructions a sample |\n|---|---|---|---|")
-    for name, kernel in (SCORING | IMAGING).items():
+    for name, kernel in SCORING.items():
         registers, spilled, loop = read_kernel(*kernel)
-        print(f"| {name} | {registers} | {spilled} | {loop if name in SCORING else ''} |")
+        print(f"| {name} | {registers} | {spilled} | {loop} |")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,10 @@ import gpureg
 from tests.scenes import motion, moved, other_sensor, texture
 
 
-def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The least time of a few calls, after one that compiles and fills the caches."""
-    work()
+def best_seconds(work: Callable[[], object], repeats: int = 3, *, warm: bool = True) -> float:
+    """The least time of a few calls; if `warm`, after one that compiles and fills the caches."""
+    if warm:
+        work()
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -42,6 +43,18 @@ def turned_pair(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The image, another sensor's view of it after a large motion, and that motion."""
     truth = motion(image.shape, 110 if image.ndim == 2 else (70, -40, 90), 0.03 * len(image))
     return image, moved(other_sensor(image) * (image > 0), truth, order=1), truth
+
+
+def turned_pairs(side: int, count: int) -> tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]:
+    """Fixed images, moving images at any angle, and the motions. No two images share their memory."""
+    random, image = np.random.default_rng(0), photograph(side)
+    truths = [
+        motion(image.shape, random.uniform(-180, 180), random.uniform(-0.05, 0.05, 2) * side)
+        for _ in range(min(count, 32))
+    ]
+    views = [moved(other_sensor(image), truth, order=1) for truth in truths]
+    which = np.arange(count) % len(truths)
+    return [image.copy() for _ in which], [views[k].copy() for k in which], [truths[k] for k in which]
 
 
 def saved_pair(folder: Path, side: int, suffix: str = ".png") -> list[Path]:

@@ -30,7 +30,7 @@ class OutputExistsError(FileError, FileExistsError):
     """Writing would replace something."""
 
 
-class TooLargeError(GpuregError, MemoryError):
+class TooLargeError(MemoryError, GpuregError):  # in this order, or it cannot come back from a Dask worker
     """The job cannot fit in memory."""
 
 

@@ -28,11 +28,16 @@ def backend(request):
         yield chosen
 
 
+def use_the_stand_in(monkeypatch):
+    """`import cupy` gives the stand-in, and backends are chosen afresh."""
+    for name in ("cupy", "cupyx", "cupyx.scipy"):
+        monkeypatch.setitem(sys.modules, name, standin_cupy)
+    open_backend.cache_clear()
+
+
 @pytest.fixture
 def standin(monkeypatch):
-    """`import cupy` gives the stand-in, and backends are chosen afresh."""
-    monkeypatch.setitem(sys.modules, "cupy", standin_cupy)
-    open_backend.cache_clear()
+    use_the_stand_in(monkeypatch)
     yield standin_cupy
     open_backend.cache_clear()
 

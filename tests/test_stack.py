@@ -115,3 +115,14 @@ def test_tiffs_as_imagej_stores_large_ones_and_compressed_ones(tmp_path, options
     assert np.array_equal(
         gpureg.register_stack(tmp_path / "a.tif").matrices, gpureg.register_stack(frames).matrices
     )
+
+
+def test_frames_that_tracking_loses_are_searched_together(monkeypatch):
+    sets, search = [], gpureg.register_many
+    monkeypatch.setattr(
+        "gpureg.stacks.alignment.register_many", lambda *a, **k: sets.append(len(a[0])) or search(*a, **k)
+    )
+    truth = np.array([motion(SHAPE, turn, 3 * (turn > 0)) for turn in (0, 100, 130, 170, 60)])
+    aligned = gpureg.register_stack([moved(texture(SHAPE), matrix) for matrix in truth])
+    assert errors(aligned, truth).max() < 0.2
+    assert max(sets) > 1

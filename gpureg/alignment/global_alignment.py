@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpureg.alignment.candidates import Candidates
-from gpureg.alignment.objective import LevelObjective
 from gpureg.alignment.fit import check_fit
 from gpureg.alignment.levels import FeatureLevel, MetricFeatures, PooledStructureTensor
+from gpureg.alignment.objective import LevelObjective
 from gpureg.alignment.pairs import PairSet
 from gpureg.alignment.patches import patch_level
 from gpureg.alignment.pyramids import pyramid_schedule
@@ -106,6 +106,8 @@ def _reconcile(pairs: PairSet, verified: Floats, recipe: Recipe, verdicts: Verdi
     for row, tie, apart_by in zip(rows, tied, pixels, strict=True):
         where = f"{apart_by:.1f} px from where the images' edges match best"
         if tie:
-            verdicts.reasons[row] += f"; the named method ended {where} but scores that as well, so it is taken"
+            verdicts.reasons[row] += (
+                f"; the named method ended {where} but scores that as well, so it is taken"
+            )
         else:
             verdicts.doubt(row, f"the metric or optimizer led away, to {where}")

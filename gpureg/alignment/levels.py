@@ -138,7 +138,7 @@ def _features(
         pixels = sizes[rows].prod(axis=1)
         name = pyramids.names[images[rows[pixels.argmax()]]]
         purpose = f"searching all of {name} for so small an image (mask it to a part)"
-        require_memory(purpose, _FEATURE_BYTES[factors.shape[1]] * int(pixels.sum()))
+        require_memory(purpose, _FEATURE_BYTES[factors.shape[1]] * int(pixels.max()))
         features, own = (
             metric.features(pyramids.level(images[rows], factors[rows], resolutions[rows])),
             margins[rows],

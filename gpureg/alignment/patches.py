@@ -18,7 +18,9 @@ _TEXTURE_PIXELS = {2: 32, 3: 14}  # a side of the map of edge strength that patc
 LEAST_OVERLAP_WIDTH = 5  # pixels of a level
 
 
-def patch_level(pairs: PairSet, metric: Metric, matrices: Floats, resolutions: Floats, overview: Floats) -> FeatureLevel:
+def patch_level(
+    pairs: PairSet, metric: Metric, matrices: Floats, resolutions: Floats, overview: Floats
+) -> FeatureLevel:
     """Patches of each fixed image where it has edges, and of the moving image where `matrices` take them.
 
     The edges are looked for on the whole level that has the resolution `overview`.

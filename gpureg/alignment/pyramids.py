@@ -29,14 +29,12 @@ class Pyramids:
     """
 
     def __init__(
-        self, backend: Backend, pixels: PixelBatch, grids: Grids, windows: Floats | None, names: Sequence[str],
-        volumes: Floats | None = None,
+        self, backend: Backend, pixels: PixelBatch, grids: Grids, windows: Floats | None,
+        names: Sequence[str], volumes: Floats | None = None,
     ) -> None:  # fmt: skip
-        self.backend, self._pixels, self.grids, self.names = backend, pixels, grids, names
-        self._clips, self.windows = (
-            windows is not None,
-            np.tile([0.0, 1.0], (len(names), 1)) if windows is None else windows,
-        )
+        self.backend, self.grids, self.names = backend, grids, names
+        self._pixels, self._clips = pixels, windows is not None
+        self.windows = np.tile([0.0, 1.0], (len(names), 1)) if windows is None else windows
         self.volumes = grids.volumes if volumes is None else volumes
         self.finest = np.sort(grids.spacings)[:, :2].sum(axis=1) / 2
         self._bases = self.block_sizes(slice(None), (grids.volumes / _BASE_PIXELS) ** (1 / pixels.ndim))

@@ -116,7 +116,12 @@ def _maximize(
     if recipe.optimizer is not None:
         budget = settings.evaluations * pairs.model.size(pairs.ndim)
         return objective.optimize(
-            starts, recipe.optimizer, settings.search_radius, budget, surrogate=recipe.surrogate, crowded=settings.crowded
+            starts,
+            recipe.optimizer,
+            settings.search_radius,
+            budget,
+            surrogate=recipe.surrogate,
+            crowded=settings.crowded,
         )
     tolerances = np.where(finely, *settings.tolerances[::-1])
     found = objective.ascend(starts, Newton(radius=settings.stencil), tolerance=tolerances)

@@ -99,7 +99,8 @@ def register_each(pairs: Iterable[PairInputs], settings: Settings) -> Iterator[t
     opened = (threaded if reads_files else map)(partial(_opened, settings), chain(first, pairs))
     for wave in (one_ahead if reads_files else iter)(_waves(opened, settings.backend)):
         sets = _sets(
-            [problem for _, problem in wave if isinstance(problem, RegistrationProblem)], settings.backend.lanes
+            [problem for _, problem in wave if isinstance(problem, RegistrationProblem)],
+            settings.backend.lanes,
         )
         solved = settings.backend.map(partial(_solved, settings), sets)
         outcomes = dict(zip(map(id, chain(*sets)), chain(*solved), strict=True))

@@ -153,7 +153,9 @@ class SeamFinder:
         tiles, accepted = self.scan.tiles, False
         jobs = [(proposal, (tiles[proposal.first], tiles[proposal.second])) for proposal in proposals]
         backend = self._refiner.channel.backend
-        most = min(int(max(backend.batch_bytes // 4, _TASK_PIXELS) / self.scan.typical.prod()) + 1, _MOST_SEAMS)
+        most = min(
+            int(max(backend.batch_bytes // 4, _TASK_PIXELS) / self.scan.typical.prod()) + 1, _MOST_SEAMS
+        )
         for seams in in_order(self._refiner.measure, _chunks(jobs, most), backend, self._client):
             for seam in (seam for seam in seams if seam.z_score > LIKELY):
                 (self._seams if seam.z_score > least else self._faint)[seam[:2]] = seam

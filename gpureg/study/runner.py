@@ -21,7 +21,6 @@ from gpureg.parallel import completed, connected
 from gpureg.progress import Progress, reporting
 from gpureg.study.cell import Cell, Outcome, run_cell
 from gpureg.study.plan import Pair, make_plan, read_plan
-from gpureg.study.report import write_report
 from gpureg.study.result import Study
 
 FORMAT = 1
@@ -52,6 +51,8 @@ def run_study(
     folder = None if output is None else Path(output)
     result = _run_cells(plan, folder, pairs, backend, client, overwrite, progress)
     if folder:
+        from gpureg.study.report import write_report
+
         with staged_folder(folder) as drafts:
             write_records(drafts / "runs.csv", result.rows)
             write_report(drafts / "report.html", result)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,64 @@ def test_progress_rises_to_one_and_can_cancel():
     assert seen[-1] == 1
     with pytest.raises(ZeroDivisionError):
         gpureg.register(*pair()[:2], progress=lambda *_: 1 / 0)
+
+
+@pytest.mark.parametrize("metric", ["rmi", "rmi:radius=2", "ncc", "gmi"])
+@pytest.mark.parametrize("turn", [0, 10])
+def test_a_metric_with_a_broad_or_biased_peak_is_right_or_doubted(metric, turn):
+    examples = Path(__file__).parents[2] / "examples"
+    fixed, other = (
+        gpureg.read(examples / f"phantom-{name}.png").array.astype(float) for name in ("t1", "pd")
+    )
+    truth = motion(fixed.shape, turn, (turn * 1.3, turn * 0.7))
+    result = gpureg.register(fixed, moved(other, truth), metric=metric)
+    assert not result.reliable or error(result.pixel_matrix, truth, fixed.shape) < 1
+
+
+def test_a_metric_that_prefers_a_place_two_pixels_off_is_doubted():
+    class Offset(gpureg.MutualInformation):
+        def score(self, population):
+            return super().score(
+                population._replace(matrices=population.matrices @ motion((1, 1), shift=(2, 0)))
+            )
+
+    fixed, moving, truth = pair()
+    result = gpureg.register(fixed, moving, metric=Offset())
+    assert error(result.pixel_matrix, truth, fixed.shape) == pytest.approx(2, abs=0.1)
+    assert not result.reliable
+    assert "2.0 px" in result.reason
+
+
+class Alternating:
+    """A user's own sampling: the left half of the image, then the right half, and so on."""
+
+    drawn = 0
+
+    def draws(self, features, seed):
+        columns = np.arange(np.prod(features.grid.shape)) % features.grid.shape[-1]
+        while True:
+            self.drawn += 1
+            yield features.at(np.flatnonzero((columns < columns.mean()) == self.drawn % 2))
+
+
+def test_a_users_own_sampling_is_drawn_for_every_generation():
+    fixed, moving, truth = pair()
+    scorer = gpureg.Scorer(fixed, moving, sampling=Alternating())
+    left, right, again = (scorer.score([truth]) for _ in range(3))
+    assert left == again != right
+    result = gpureg.register(fixed, moving, optimizer="pso", sampling=(sampling := Alternating()))
+    assert sampling.drawn > sum(len(scores) for step, scores in result.steps if "Refining" in step) > 10
+    assert error(result.pixel_matrix, truth, fixed.shape) < 0.5
+
+
+@pytest.mark.parametrize("optimizer", ["hs", "ghs", "har"])
+def test_a_method_that_makes_one_candidate_at_a_time_still_scores_several_a_launch(optimizer):
+    class Watched(gpureg.Correlation):
+        def score(self, population):
+            sizes.append(len(population.matrices))
+            return super().score(population)
+
+    sizes, (fixed, _, truth) = [], pair()
+    result = gpureg.register(fixed, moved(fixed, truth), metric=Watched(), optimizer=optimizer)
+    assert np.percentile(sizes, 25) > 1
+    assert error(result.pixel_matrix, truth, fixed.shape) < 0.1

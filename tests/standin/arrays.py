@@ -11,6 +11,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 EVENTS = Counter()
 """Counts of `launch`, `array operation`, `upload` and `download`."""
+BYTES = Counter()
+"""What went through each `upload` and `download`."""
 SECONDS = Counter()
 """The time spent in each of those, which on a card would not be the host's."""
 
@@ -64,6 +66,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @timed("download")
     def get(self):
+        BYTES["download"] += self.memory.nbytes
         return self.memory.copy()
 
     def __dlpack_device__(self):

@@ -1,18 +1,20 @@
 """The part of CuPy that gpureg may use. A test checks that the real one has all of it."""
 
+import time
 from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
 import scipy.fft
+import scipy.ndimage
 
-from tests.standin.arrays import DeviceArray, timed, on_device
+from tests.standin.arrays import BYTES, DeviceArray, on_device, timed
 from tests.standin.kernels import RawKernel  # noqa: F401
 
 VIEWS = ("ascontiguousarray",)
 FUNCTIONS = (
-    "abs", "arange", "concatenate", "fmax", "fmin", "isfinite", "isnan", "maximum", "minimum", "sort", "sqrt",
-    "stack", "where", "zeros",
+    "abs", "arange", "bincount", "concatenate", "fmax", "fmin", "isfinite", "isnan", "log", "maximum",
+    "minimum", "sort", "sqrt", "stack", "where", "zeros",
 )  # fmt: skip
 globals().update({name: on_device(getattr(np, name), is_view=name in VIEWS) for name in VIEWS + FUNCTIONS})
 
@@ -21,6 +23,7 @@ def asarray(array):
     if isinstance(array, DeviceArray):
         return array
     with timed("upload"):
+        BYTES["upload"] += np.asarray(array).nbytes
         return DeviceArray(np.array(array))
 
 
@@ -35,13 +38,21 @@ def empty(shape, dtype):
     return DeviceArray(array)
 
 
+class Event:
+    def record(self):
+        self.seconds = time.perf_counter()
+
+
 class OutOfMemoryError(MemoryError):
     pass
 
 
+ndimage = SimpleNamespace(affine_transform=on_device(scipy.ndimage.affine_transform))  # of cupyx.scipy
 fft = SimpleNamespace(rfftn=on_device(scipy.fft.rfftn), irfftn=on_device(scipy.fft.irfftn))
 cuda = SimpleNamespace(
     Device=nullcontext,
+    Event=Event,
+    get_elapsed_time=lambda start, end: 1e3 * (end.seconds - start.seconds),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(
         getDeviceCount=lambda: 1,

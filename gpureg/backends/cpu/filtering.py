@@ -124,17 +124,24 @@ def filter_planes(
     first: int, last: int, sources: Integers, channels: int, taps: Pixels, lengths: Integers,
     which: Integers, mode: int, targets: Integers,
 ) -> None:  # fmt: skip
-    """Filter some of the images' channels, counted end to end: a slice along z, and its lines along y and x."""
-    rows, shifts, volume = np.empty(taps.shape[1], np.int64), np.empty(taps.shape[1], np.int64), which.shape[1] == 3
+    """Filter some of the channels, counted end to end: a slice along z, then its lines along y and x."""
+    rows, shifts, volume = (
+        np.empty(taps.shape[1], np.int64),
+        np.empty(taps.shape[1], np.int64),
+        which.shape[1] == 3,
+    )
     for plane in range(first, last):
         image, channel = divmod(plane, channels)
         width, height, depth, own = sources[image, 1], sources[image, 2], sources[image, 3], which[image]
         along_x, along_y = taps[own[0], : lengths[own[0]]], taps[own[1], : lengths[own[1]]]
         along_z, radius, area = taps[own[-1], : lengths[own[-1]]], len(along_x) // 2, width * height
         scratch = np.empty(width + 2 * radius + area * volume, f32)  # a padded line, and then a slice
-        line, end = np.int64(scratch.ctypes.data), radius + width
+        line, end = int(np.int64(scratch.ctypes.data)), radius + width
         _neighbours(line, radius, 2 * radius, 1, along_x, shifts)
-        source, target = sources[image, 0] + 4 * area * depth * channel, targets[image, 0] + 4 * area * depth * channel
+        source, target = (
+            sources[image, 0] + 4 * area * depth * channel,
+            targets[image, 0] + 4 * area * depth * channel,
+        )
         for z in range(depth):
             layer = line + 4 * (width + 2 * radius) if volume else source
             if volume:
@@ -147,7 +154,10 @@ def filter_planes(
                 for i in range(radius):
                     scratch[np.uint64(i)], scratch[np.uint64(end + i)] = left, right
                 _combine(shifts, along_x, width, mode, target + at)
-            values, smooth = carray(pointer(source + 4 * z * area), area, f32), carray(pointer(target + 4 * z * area), area, f32)
+            values, smooth = (
+                carray(pointer(source + 4 * z * area), area, f32),
+                carray(pointer(target + 4 * z * area), area, f32),
+            )
             for i in range(area * (mode == HIGH_PASS)):
                 detail = values[i] - smooth[i]
                 smooth[i] = f32(0) if abs(detail) < f32(ROUNDING) * abs(values[i]) else detail

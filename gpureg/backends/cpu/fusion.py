@@ -44,7 +44,9 @@ def _between(a: Any, b: Any, c: Any, d: Any, fx: Any, fy: Any) -> Any:
 
 
 @inlined
-def _shifted(pixels: Pixels, flat: Pixels, part: Integers, u: float, v: float, rows: Pixels, values: Pixels) -> None:
+def _shifted(
+    pixels: Pixels, flat: Pixels, part: Integers, u: float, v: float, rows: Pixels, values: Pixels
+) -> None:
     """The values along a line that begins at (u, v) and runs along the part's rows."""
     real, samples, v = values.dtype.type, pixels.shape[2], min(max(v, 0.0), part[2] - 1.0)
     left, top = int(np.floor(u)), int(v)
@@ -64,7 +66,9 @@ def _tap(pixels: Pixels, flat: Pixels, part: Integers, x: int, y: int, sample: i
 
 
 @inlined
-def _turned(pixels: Pixels, flat: Pixels, part: Integers, u: float, v: float, matrix: Floats, values: Pixels) -> None:
+def _turned(
+    pixels: Pixels, flat: Pixels, part: Integers, u: float, v: float, matrix: Floats, values: Pixels
+) -> None:
     """The values along a line that begins at (u, v) and runs in any direction."""
     real, samples = values.dtype.type, pixels.shape[2]
     for i in range(len(values)):
@@ -81,7 +85,9 @@ def _turned(pixels: Pixels, flat: Pixels, part: Integers, u: float, v: float, ma
 
 
 @inlined
-def _blend(values: Pixels, gains: Pixels, depths: Pixels, feather: bool, totals: Pixels, weights: Pixels) -> None:
+def _blend(
+    values: Pixels, gains: Pixels, depths: Pixels, feather: bool, totals: Pixels, weights: Pixels
+) -> None:
     """As a running mean, so that a pixel in one tile keeps its exact value."""
     real = values.dtype.type
     for i in range(len(values)):
@@ -107,7 +113,10 @@ def fuse(
         widest = max(widest, parts[index, 1])
         for i in range(width * samples):
             line_gains[index, i] = gains[index, i % samples]
-    buffers, rows = np.empty((4, width * samples), gains.dtype), np.empty((2, (widest + 2) * samples), gains.dtype)
+    buffers, rows = (
+        np.empty((4, width * samples), gains.dtype),
+        np.empty((2, (widest + 2) * samples), gains.dtype),
+    )
     totals, weights, depths = buffers[0], buffers[1], buffers[2]
     for y in range(first, last):
         totals[:] = 0
@@ -129,7 +138,9 @@ def fuse(
             wide, tall = part[5] - 0.5, part[6] - 0.5
             for x in range(count):
                 across, down = u + du * np.int32(x), v + dv * np.int32(x)
-                depths[x] = max(min(across + 0.5, wide - across), 0.0) * max(min(down + 0.5, tall - down), 0.0)
+                depths[x] = max(min(across + 0.5, wide - across), 0.0) * max(
+                    min(down + 0.5, tall - down), 0.0
+                )
             for x in range(count * (high == np.inf)):
                 depths[x] = real(0) if np.isnan(values[x * samples]) else depths[x]
             for x in range(count * (samples > 1) - 1, -1, -1):  # each sample gets its pixel's

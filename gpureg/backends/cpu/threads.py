@@ -7,7 +7,7 @@ threads of a host program call in at once.
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -47,7 +47,7 @@ def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
             for _ in waiting:  # after an error or an interrupt, leave the others nothing to start
                 pass
 
-    helpers = []
+    helpers: list[Future[None]] = []
     while len(helpers) < len(items) - 1 and idle.acquire(blocking=False):
         helpers.append(threads.submit(drain))
         helpers[-1].add_done_callback(lambda _: idle.release())

@@ -36,7 +36,9 @@ def _weighted_sum(lanes: int) -> Callable[..., None]:
 
         def tap(index: Any) -> Any:
             first = builder.insert_element(zeros, builder.load(builder.gep(taps.data, [index])), _INDEX(0))
-            return builder.shuffle_vector(first, zeros, ir.Constant(ir.VectorType(_INDEX, lanes), [0] * lanes))
+            return builder.shuffle_vector(
+                first, zeros, ir.Constant(ir.VectorType(_INDEX, lanes), [0] * lanes)
+            )
 
         def add(to: Any, term: Any) -> None:
             builder.store(builder.fadd(builder.load(to), term, flags=["contract"]), to)
@@ -46,7 +48,9 @@ def _weighted_sum(lanes: int) -> Callable[..., None]:
 
         with cgutils.for_range(builder, taps.nitems) as loop:
             add(total, builder.fmul(tap(loop.index), values(loop.index), flags=["contract"]))
-        spoilt = cgutils.is_not_null(builder, builder.bitcast(missing(builder.load(total)), ir.IntType(lanes)))
+        spoilt = cgutils.is_not_null(
+            builder, builder.bitcast(missing(builder.load(total)), ir.IntType(lanes))
+        )
         with builder.if_then(builder.and_(spoilt, skip_missing), likely=False):
             builder.store(builder.fmul(zeros, values(builder.lshr(taps.nitems, taps.nitems.type(1)))), total)
             with cgutils.for_range(builder, taps.nitems) as loop:

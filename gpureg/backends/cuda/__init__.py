@@ -92,7 +92,9 @@ class CudaBackend(Backend):
     def filter(self, images: ImageBatch, taps: Sequence[Floats], which: Integers, mode: int) -> ImageBatch:
         (table, lengths), source, done = taps_table(taps), sources.filtering(images.ndim), images
         unit = (lengths == 1) & (table[:, 0] == 1)
-        for axis in (axis for axis in reversed(range(images.ndim)) if axis == 0 or not unit[which[:, axis]].all()):
+        for axis in (
+            axis for axis in reversed(range(images.ndim)) if axis == 0 or not unit[which[:, axis]].all()
+        ):
             target = self.allocate(images.sizes, images.channels)
             inputs = (
                 done.table,

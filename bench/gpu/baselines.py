@@ -14,6 +14,19 @@ _BATCH = 64  # candidates; their sampling grids take 2 MB each at 512 x 512
 Score = Callable[[np.ndarray], np.ndarray]
 
 
+def on_the_card(fixed: np.ndarray, moving: np.ndarray) -> dict[str, Score]:
+    """Both baselines, by name. A PyTorch that was built without CUDA runs on the CPU, and says so."""
+    import cupy
+    import torch
+    from cupyx.scipy import ndimage
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return {
+        "cupy": one_by_one(cupy, ndimage, fixed, moving),
+        f"torch {device}": batched_torch(device, fixed, moving),
+    }
+
+
 def _mutual_information(xp: Any, joint: Any) -> Any:
     p = joint / joint.sum((-2, -1))[..., None, None]
     independent = p.sum(-1)[..., :, None] * p.sum(-2)[..., None, :]
@@ -21,7 +34,7 @@ def _mutual_information(xp: Any, joint: Any) -> Any:
 
 
 def one_by_one(xp: Any, ndimage: Any, fixed: np.ndarray, moving: np.ndarray) -> Score:
-    """`affine_transform` and `bincount` for each candidate, with CuPy's modules or SciPy's."""
+    """`affine_transform` and `bincount` for each candidate, with CuPy's modules."""
     rows = xp.minimum(xp.asarray(fixed) * BINS, BINS - 1).astype(np.int32) * (BINS + 1)
     image = xp.asarray(moving)
 
@@ -32,7 +45,7 @@ def one_by_one(xp: Any, ndimage: Any, fixed: np.ndarray, moving: np.ndarray) -> 
             columns = xp.where(warped < 0, BINS, xp.minimum(warped * BINS, BINS - 1).astype(np.int32))
             joints.append(xp.bincount((rows + columns).ravel(), minlength=BINS * (BINS + 1)))
         joint = xp.stack(joints).reshape(-1, BINS, BINS + 1)[..., :BINS]
-        return np.array(_mutual_information(xp, joint).tolist())
+        return _mutual_information(xp, joint).get()
 
     return score
 
