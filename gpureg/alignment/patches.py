@@ -14,7 +14,7 @@ from gpureg.metrics.protocol import Metric
 _PATCHES = 16
 _WIDTH = {2: 36, 3: 14}  # of a patch, in pixels of its level
 _SLACK = 3  # pixels around a moving patch, for the search and for the filters' edges
-_TEXTURE_PIXELS = {2: 32, 3: 14}  # a side of the map of edge strength that patches are placed by
+_TEXTURE_PIXELS = {2: 48, 3: 14}  # a side of the map that patches are placed by; less would blur spots away
 LEAST_OVERLAP_WIDTH = 5  # pixels of a level
 
 
