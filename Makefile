@@ -19,6 +19,7 @@ lint: .venv-dev/ready
 bench: .venv-dev/ready
 	.venv-dev/bin/pip install -q -e '.[bench]'
 	.venv-dev/bin/python -m bench.table
+	.venv-dev/bin/python -m bench.lock_step
 	.venv-dev/bin/pytest bench --benchmark-columns=min,median --benchmark-sort=name
 
 .venv/ready: pyproject.toml

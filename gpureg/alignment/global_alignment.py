@@ -1,5 +1,6 @@
 """Aligning whole images from any sensors with no start: every part of the core in turn."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +27,12 @@ _LEVEL_RATIO = 4.5  # at most, between levels: each level's answer is good to we
 _AGREEING = 0.6  # pixels between a named method's answer and the edges', which are one answer
 _ALIGNED = 0.75  # of the edges' best correlation: an answer that keeps this much aligns them too
 _PATCH_SLACK = 2.0  # pixels: two answers this far apart can be scored on the same patches
-_REFINEMENTS = {
-    2: Refinement(samples=(8000, 32_000), stencil=0.5, tolerances=(0.8, 0.3), margin=2),
-    # Volumes that correlate less show different tissues. A few patches, which hold a sliver of a
-    # volume, would follow those local differences and do worse than the whole at a coarser level.
-    3: Refinement(
-        samples=(6000, 12_000), stencil=0.5, tolerances=(0.8, 0.3), margin=2, least_correlation=0.75
-    ),
-}
+_IN_A_PLANE = Refinement(
+    samples=(8000, 32_000), stencil=0.5, tolerances=(0.8, 0.3), margin=2, least_z_score=5
+)
+# Volumes that correlate less show different tissues. A few patches, which hold a sliver of a
+# volume, would follow those local differences and do worse than the whole at a coarser level.
+_REFINEMENTS = {2: _IN_A_PLANE, 3: replace(_IN_A_PLANE, samples=(6000, 12_000), least_correlation=0.75)}
 
 
 class Alignments(NamedTuple):

@@ -11,7 +11,7 @@ from gpureg.alignment.levels import FeatureLevel
 from gpureg.alignment.limits import NO_LIMITS
 from gpureg.alignment.objective import Improved, LevelObjective
 from gpureg.alignment.pairs import PairSet
-from gpureg.alignment.significance import PeakQuality, standard_errors
+from gpureg.alignment.significance import PeakQuality, standard_errors, z_scores
 from gpureg.alignment.trace import Trace
 from gpureg.arrays import Flags, Floats, put_rows, take_rows
 from gpureg.optimizers.local import Newton
@@ -33,6 +33,8 @@ class Refinement:
         tolerances: The step, in stencil radii, that ends the work on a coarser level and on the finest.
         margin: What is left out along the fixed image's border, beyond which the other may be padded.
         least_correlation: A pair that correlates less on one level goes no finer.
+        least_z_score: Nor does one whose peak is weaker than this, and that level's answer is dropped: on
+            noise, Newton's method wanders wherever rounding sends it.
         search_radius: For an optimizer that the user names.
         evaluations: For each parameter and level, likewise.
         crowded: The pairs always come in numbers, so that any such optimizer fills its launches.
@@ -44,6 +46,7 @@ class Refinement:
     tolerances: tuple[float, float]
     margin: float = 0.0
     least_correlation: float = 0.0
+    least_z_score: float = -np.inf
     search_radius: float = 2.0
     evaluations: int = 500
     crowded: bool = False
@@ -97,8 +100,10 @@ def refine(
         better = scores > -np.inf
         if recipe.metric is None:
             level_errors = standard_errors(scores, found.runs.samples, level.resolutions)
-            better = level_errors < errors[rows]
-            going[rows] = (better & (scores >= settings.least_correlation)) | (errors[rows] == level_errors)
+            significant = z_scores(scores, found.runs.samples, 0.99) >= settings.least_z_score
+            better = significant & (level_errors < errors[rows])
+            unstarted = significant & np.isinf(errors[rows]) & ~better  # a finer level may yet show a peak
+            going[rows] = (better & (scores >= settings.least_correlation)) | unstarted
             errors[rows[better]], faint[rows] = level_errors[better], scores < _FAINT
         matrices[rows[better]] = found.candidates.matrices[better, 0]
         settled[rows[better]] = level.resolutions[better]

@@ -25,7 +25,7 @@ _SAME_ANSWER = 0.04  # of the smaller image's side: nearer answers are the same 
 _CHANCE = {2: 9.0, 3: 32.0}  # the least z-score that a rival counts for when one pass decides alone
 _REAL = 2.0  # times chance: a z-score beyond this is a real likeness
 _TOGETHER = 0.78  # times chance: the least that a rival counts for when several passes agree
-_SUPPORT = 0.68  # what agreeing passes' ratios above 1 and the cross-check's must add up to
+_SUPPORT = 0.7  # what agreeing passes' ratios above 1 and the cross-check's must add up to
 _MOST_CROSS_CHECK = 0.3  # so that the cross-check cannot decide alone
 _PERFECT = 0.9  # correlations above this differ by resampling alone
 _OVERLAP_POWER = 0.65  # 0.5 would suit noise; more, because a sliver can match by one long edge
@@ -212,9 +212,9 @@ class Hypotheses:
         # A smaller overlap is no excuse for overruling a real likeness: that would pick one period
         # of a pattern with confidence.
         shortfalls = np.maximum(leader.overlaps[:, None] / np.maximum(finalists.overlaps, 1e-9), 1)
-        levelled = z + np.maximum(z - _REAL * self._chance, 0) * (shortfalls**_OVERLAP_POWER - 1)
+        adjusted = z + np.maximum(z - _REAL * self._chance, 0) * (shortfalls**_OVERLAP_POWER - 1)
         others = ~are_same(pairs, finalists.matrices, leader.matrices)
-        rivals = np.maximum(levelled.max(axis=1, where=others, initial=0), leader.slid)
+        rivals = np.maximum(adjusted.max(axis=1, where=others, initial=0), leader.slid)
         return _Standings(*leader[:4], rivals)
 
 

@@ -53,11 +53,12 @@ class FeatureBatch(NamedTuple):
 
     def mapped(self, function: Callable[..., DeviceArray], *others: "FeatureBatch") -> "FeatureBatch":
         """Any function of (channels, *shape) arrays, on one image at a time."""
-        results = (
-            function(*(own.images.array(k) for own in (self, *others))) for k in range(len(self.windows))
-        )
-        contiguous = self.backend.xp.ascontiguousarray
-        return self.holding(ImageBatch.join([ImageBatch.of(contiguous(result)[None]) for result in results]))
+        mapped = None
+        for k in range(len(self.windows)):
+            result = function(*(own.images.array(k) for own in (self, *others)))
+            mapped = mapped or self.backend.allocate(self.grids.sizes, len(result))
+            mapped.array(k)[...] = result
+        return self.holding(mapped or self.images)
 
     def with_channels(self, parts: Sequence["FeatureBatch"]) -> "FeatureBatch":
         """The channels of these batches, in turn, on the same grids."""

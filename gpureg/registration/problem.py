@@ -91,10 +91,9 @@ class RegistrationProblem(NamedTuple):
         fixed, moving, notes = share_world(*images)
         get_model(settings.model.name, fixed.ndim)
         start = None if inputs.initial is None else as_transform(inputs.initial, fixed, moving).matrix
-        greys = (
-            _grey(fixed, as_mask(inputs.fixed_mask, "the fixed mask"), settings.channel),
-            _grey(moving, as_mask(inputs.moving_mask, "the moving mask"), settings.channel),
-        )
+        masks = as_mask(inputs.fixed_mask, "the fixed mask"), as_mask(inputs.moving_mask, "the moving mask")
+        with settings.backend.active():  # masks that are on a card are combined there
+            greys = _grey(fixed, masks[0], settings.channel), _grey(moving, masks[1], settings.channel)
         return cls(images, greys, start, inputs.seed % 2**63, notes)
 
     @property
