@@ -39,10 +39,11 @@ def apply(
         if output.suffix.lower() not in POINT_SUFFIXES:
             raise InputError(f"points are written as CSV, so {output} should end in .csv")
         to_moving = gpureg.read_transform(transform)
-        points = read_points(source, to_moving.ndim, to_moving.unit)
+        chosen = to_moving if inverse else to_moving.inverse
+        points = read_points(source, chosen.ndim, chosen.unit, chosen.fixed)
         with staged(output, overwrite=overwrite) as draft:
-            points.write(draft, (to_moving if inverse else to_moving.inverse)(points.coordinates))
-        what = f"{len(points.coordinates)} points in {to_moving.unit or 'the physical space of ITK'}"
+            points.write(draft, chosen(points.coordinates), chosen.moving)
+        what = f"{len(points.coordinates)} points in {points.stated_in or 'the physical space of ITK'}"
     else:
         check_writable(output)
         image, what = gpureg.read(source, axes=axes), "the image"

@@ -155,6 +155,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except GpuregError:
         raise
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} holds text that is not UTF-8; save it again as UTF-8") from error
     except PermissionError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:  # every decoder has exceptions of its own

@@ -3,8 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +15,13 @@ from gpureg.arrays import Floats
 from gpureg.errors import InputError
 from gpureg.io.images import reading
 from gpureg.io.numbers import decimal_mark, is_number, number, without_spacing
+from gpureg.io.summaries import without_summaries
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = ",;\t| "  # in the order in which they are tried
 _TITLE_ROWS = 50  # how far down the header may stand
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "sd", "min", "max")  # last rows
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+Row = tuple[int, list[str]]  # the line that it ends on, and its cells
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ class Table:
         """The unit in a column's name, as in `x (mm)`, `x [mm]` or `x_mm`."""
         return _split_name(self.header[self.columns[name]])[1]
 
+    def names(self) -> list[str]:
+        """The header in lower case, without units, spaces, hyphens or underscores."""
+        return [_split_name(cell)[0] for cell in self.header]
+
     def _decimal_mark(self, cells: list[str]) -> str:
         if mark := decimal_mark(cells):
             return mark
@@ -88,27 +96,29 @@ def read_table(
         bare: Also take a table of numbers with no header, as the wanted columns in order.
     """
     with reading(path):
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-        readings = [(separator, _rows(text, separator)) for separator in _SEPARATORS if separator in text]
-    for separator, rows in readings:
-        for start, (_, header) in enumerate(rows[:_TITLE_ROWS]):
-            if set(required) <= (columns := _columns(header, wanted)).keys():
-                return _table(path, header, rows[start + 1 :], _single(path, columns), separator)
-    for separator, rows in reversed(readings if bare else []):
-        first = rows[0][1] if rows else []
+        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+    tops = {separator: _top_rows(lines, separator) for separator in _SEPARATORS}
+    for separator, top in tops.items():
+        for line, header in top:
+            if set(required) <= (found := _columns(header, wanted)).keys():
+                rows, columns = _rows_from(path, lines, line, separator), _single(path, found)
+                rows = without_summaries(rows, [columns[name] for name in required])
+                return _table(path, header, rows, columns, separator)
+    for separator in ";\t|, " if bare else "":  # `1,5;2,5` has two numbers
+        line, first = next(dropwhile(lambda row: row[1][0].startswith("#"), tops[separator]), (0, []))
         if len(required) <= len(first) <= len(wanted) and all(is_number(cell) for cell in first):
             names = list(wanted)[: len(first)]
+            rows = without_summaries(_rows_from(path, lines, line - 1, separator), range(len(required)))
             return _table(path, names, rows, {name: k for k, name in enumerate(names)}, separator)
     raise InputError(f"{path} needs a header row with the columns {', '.join(required)}")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a CSV file in which text stays text: no spreadsheet will run it as a formula."""
+    """Write a CSV file, or with tabs a `.tsv`. Text stays text: no spreadsheet will run it as a formula."""
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+        writer = csv.writer(
+            file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n"
+        )
         writer.writerow(map(_guarded, header))
         writer.writerows(map(_guarded, row) for row in rows)
 
@@ -129,16 +139,51 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
 
 
-def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not empty, with their lines and without empty cells at their ends."""
-    reader, rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), []
+def _rows(lines: Iterable[str], separator: str, start: int = 0) -> Iterator[Row]:
+    """The rows that are not empty, without empty cells at their ends."""
+    reader = csv.reader(islice(lines, start, None), delimiter=separator, skipinitialspace=True)
     for row in reader:
         cells = [_unguarded(cell.strip()) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            rows.append((reader.line_num, cells))
+            yield start + reader.line_num, cells
+
+
+def _top_rows(lines: list[str], separator: str) -> list[Row]:
+    """The rows among which the header may be. Between spaces, the `#` of `# x y` is not a column."""
+    own = (re.sub(r"^#\s+", "#", line) for line in lines) if separator == " " else lines
+    rows: list[Row] = []
+    with suppress(csv.Error):  # under a wrong separator, a quote may never close
+        rows.extend(islice(_rows(own, separator), _TITLE_ROWS))
     return rows
+
+
+def _rows_from(path: Path, lines: list[str], start: int, separator: str) -> list[Row]:
+    """The rows after line `start`, without the copies of that line that pasted tables repeat."""
+    rows: list[Row] = []
+    header, end = lines[start - 1 : start], start
+    try:
+        for row in _rows(lines, separator, start):
+            own = lines[end : row[0]]
+            if len(own) > 1 and _swallows_rows([line for line in own if line.strip()], separator):
+                raise csv.Error
+            end = row[0]
+            rows.append(row)
+    except csv.Error as error:
+        opened = next(k for k in range(end, len(lines)) if lines[k].strip()) + 1
+        raise InputError(f"{path}, line {opened}: a quote opens and is not closed in its row") from error
+    repeated = [cells for _, cells in _rows(header, separator)]
+    return [row for row in rows if [row[1]] != repeated]
+
+
+def _swallows_rows(lines: list[str], separator: str) -> bool:
+    """Whether a stray quote makes one record of these lines. Raises `csv.Error` if it never closes."""
+    if len(lines) < 2:
+        return False
+    list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    kinds = [[is_number(cell.strip()) for cell in line.split(separator)] for line in lines]
+    return len(kinds[0]) > 1 and kinds[0] in kinds[1:]  # closed by chance, as by the next ditto mark
 
 
 def _split_name(cell: str) -> tuple[str, str | None]:
@@ -165,12 +210,7 @@ def _single(path: Path, columns: dict[str, list[int]]) -> dict[str, int]:
     return {name: places[0] for name, places in columns.items()}
 
 
-def _table(
-    path: Path, header: list[str], rows: list[tuple[int, list[str]]], columns: dict[str, int], separator: str
-) -> Table:
-    rows = [(line, cells) for line, cells in rows if cells != header]  # pasted tables repeat it
-    while rows and rows[-1][1][0].lower().rstrip(":") in _SUMMARIES:
-        rows.pop()
+def _table(path: Path, header: list[str], rows: list[Row], columns: dict[str, int], separator: str) -> Table:
     if not rows:
         raise InputError(f"{path} has no rows under its header")
     if long := [line for line, cells in rows if len(cells) > len(header)]:

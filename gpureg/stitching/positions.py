@@ -11,10 +11,10 @@ import numpy as np
 from gpureg.arrays import Floats
 from gpureg.errors import InputError
 from gpureg.geometry.grid import METRES, PIXEL
-from gpureg.io.formats.microscopy import length_unit
-from gpureg.io.images import reading, suffix_of
-from gpureg.io.points import stated_unit
-from gpureg.io.tables import read_table
+from gpureg.io.images import READERS, reading, suffix_of
+from gpureg.io.numbers import is_number, number
+from gpureg.io.points import stated_units
+from gpureg.io.tables import Table, read_table
 from gpureg.stitching.tiles import Tile
 
 FORMAT = 1
@@ -27,8 +27,9 @@ _COLUMNS = {
     for axis in "xy"
 }
 _COLUMNS |= {"file": ("file", "filename", "path", "image", "name", "tile")}
-_COLUMNS |= {name: (name,) for name in ("angle", "unit", "format")}
-_FIJI_LINE = re.compile(r"(?P<file>[^;]+);(?P<series>[^;]*);\s*\((?P<x>[^,)]+),(?P<y>[^,)]+)[^)]*\)")
+_COLUMNS |= {name: (name,) for name in ("angle", "format")}
+_NUMBERINGS = ("tile", "tilenumber", "tileno", "tileindex", "tileid", "index", "field", "fov", "position")
+_FIJI_LINE = re.compile(r"(?P<file>[^;]+);(?P<series>[^;]*);\s*\((?P<place>[^)]*)\)")
 
 
 class Positions(NamedTuple):
@@ -39,12 +40,14 @@ class Positions(NamedTuple):
         names: Each row's tile, if the file says.
         places: (rows, 3) x, y and angle in degrees.
         unit: Of x and y, if the file says.
+        others: Columns of text under unknown headings, one of which may name the tiles.
     """
 
     path: Path
     names: list[str] | None
     places: Floats
     unit: str | None
+    others: Sequence[list[str]] = ()
 
     def of(self, tiles: Sequence[Tile], pixel_size: Sequence[float] | None, stated: bool) -> Floats:
         """The tiles' places in pixels. If the user `stated` a pixel size, bare numbers are micrometres."""
@@ -58,12 +61,6 @@ class Positions(NamedTuple):
         return np.asarray(places * np.array([*(METRES[unit] * 1e6 / size for size in pixel_size[:2]), 1]))
 
     def _rows(self, tiles: Sequence[Tile]) -> list[int]:
-        if self.names is None:
-            if len(self.places) != len(tiles):
-                raise InputError(
-                    f"{self.path} has {len(self.places)} positions and no file column, for {len(tiles)} tiles"
-                )
-            return list(range(len(tiles)))
         owners: dict[str, set[int]] = {}
         for index, tile in enumerate(tiles):
             forms = ((file.name, file.stem, f"{file.parent.name}/{file.name}") for file in tile.files)
@@ -74,16 +71,30 @@ class Positions(NamedTuple):
             parts = PurePosixPath(name.lower().replace("\\", "/")).parts
             return next(filter(None, (owners.get("/".join(parts[k:])) for k in range(len(parts)))), set())
 
-        matches = list(map(owning, self.names))
+        naming = (
+            column
+            for column in self.others
+            if any(owning(cell) or suffix_of(Path(cell)) in READERS for cell in column)
+        )
+        names = self.names or max(
+            naming, key=lambda column: sum(len(owning(cell)) == 1 for cell in column), default=None
+        )
+        if names is None:
+            if len(self.places) != len(tiles):
+                raise InputError(
+                    f"{self.path} has {len(self.places)} positions and no file column, for {len(tiles)} tiles"
+                )
+            return list(range(len(tiles)))
+        matches = list(map(owning, names))
         if not any(matches):  # the tiles may have been converted to another format since
-            matches = [owning(name.lower().removesuffix(suffix_of(Path(name)))) for name in self.names]
+            matches = [owning(name.lower().removesuffix(suffix_of(Path(name)))) for name in names]
         rows: dict[int, int] = {}
-        for row, (name, found) in enumerate(zip(self.names, matches, strict=True)):
+        for row, (name, found) in enumerate(zip(names, matches, strict=True)):
             if len(found) != 1:
                 fault = "fits several tiles" if found else "is missing from the tiles"
                 raise InputError(f"{self.path} names {name}, which {fault}")
             earlier = rows.setdefault(index := min(found), row)
-            if self.names[earlier] == name and (self.places[earlier] != self.places[row]).any():
+            if names[earlier] == name and (self.places[earlier] != self.places[row]).any():
                 raise InputError(f"{self.path} gives {tiles[index].name} two different positions")
         if lacking := [tile.name for index, tile in enumerate(tiles) if index not in rows]:
             raise InputError(
@@ -96,9 +107,9 @@ class Positions(NamedTuple):
 def read_positions(path: Path) -> Positions:
     """A Fiji tile configuration, or a table with columns x, y and perhaps file."""
     with reading(path):
-        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
-        if any(re.fullmatch(r"dim\s*=\s*\d", line, re.IGNORECASE) for line in lines):
-            return _fiji(path, lines)
+        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+    if dim := next(filter(None, (re.fullmatch(r"dim\s*=\s*([2-9])", line.lower()) for line in lines)), None):
+        return _fiji(path, lines, int(dim[1]))
     table = read_table(path, _COLUMNS, ("x", "y"), bare=True)
     if (
         "format" in table.columns
@@ -107,36 +118,53 @@ def read_positions(path: Path) -> Positions:
     ):
         raise InputError(f"{path} has format {stored}, which needs a newer gpureg")
     places = table.numbers([name for name in ("x", "y", "angle") if name in table.columns])
-    units = [stated_unit(table, axis) for axis in "xy"]
-    if "unit" in table.columns:
-        units = [PIXEL if word.lower() == PIXEL else length_unit(word) for word in table.texts("unit")]
+    units = stated_units(table, "xy")
     if len(set(units)) > 1:
         raise InputError(f"{path} mixes units; give every x and y in the same one")
-    names = table.texts("file") if "file" in table.columns else None
-    numbered = (
-        names is not None
-        and all(name.isdecimal() for name in names)
-        and table.header[table.columns["file"]].lower() == "tile"
-    )
-    return Positions(
-        path, None if numbered else names, np.pad(places, ((0, 0), (0, 3 - places.shape[1]))), units[0]
-    )
+    places = np.pad(places, ((0, 0), (0, 3 - places.shape[1])))
+    if "file" in table.columns:
+        names = table.texts("file")
+        if table.names()[table.columns["file"]] != "tile" or not all(name.isdecimal() for name in names):
+            return Positions(path, names, places, units[0])
+    order = _numbered_order(table)
+    columns = ([table.rows[row][k] for row in order] for k in range(len(table.header)))
+    others = [column for column in columns if not any(map(is_number, column))]
+    return Positions(path, None, places[order], units[0], others)
 
 
-def _fiji(path: Path, lines: list[str]) -> Positions:
+def _numbered_order(table: Table) -> list[int]:
+    """The rows in the order of a column that numbers the tiles: the sheet may have been sorted since."""
+    for k in (table.names().index(name) for name in _NUMBERINGS if name in table.names()):
+        cells = [row[k] for row in table.rows]
+        if all(cell.isdecimal() for cell in cells) and len(set(cells)) == len(cells):
+            return [row for _, row in sorted((float(cell), row) for row, cell in enumerate(cells))]
+    return list(range(len(table.rows)))
+
+
+def _fiji(path: Path, lines: list[str], ndim: int) -> Positions:
     names, places = [], []
-    for number, line in enumerate(lines, 1):
+    for index, line in enumerate(lines, 1):
         if not line or line.startswith("#") or re.fullmatch(r"\w+\s*=\s*\w+", line):
             continue
-        fault = InputError(f"{path}, line {number}: expected `name; ; (x, y)`, not {line!r}")
-        if not (row := _FIJI_LINE.fullmatch(line)):
-            raise fault
-        try:
-            places.append([float(row["x"]), float(row["y"]), 0])
-        except ValueError as error:
-            raise fault from error
+        row = _FIJI_LINE.fullmatch(line)
+        place = _fiji_place(row["place"], ndim) if row else None
+        if row is None or place is None:
+            raise InputError(
+                f"{path}, line {index}: expected `name; ; (x, y)` with {ndim} numbers, not {line!r}"
+            )
+        places.append([*place[:2], 0])
         names.append(row["file"].strip() + (f"#{row['series'].strip()}" if row["series"].strip() else ""))
     return Positions(path, names, np.array(places).reshape(-1, 3), PIXEL)
+
+
+def _fiji_place(text: str, ndim: int) -> list[float] | None:
+    """The numbers of `50.5, 10` or, with decimal commas, of `50,5, 10,0`."""
+    for separator, mark in ((r",\s+", ","), (",", ".")):
+        values = [number(cell.strip(), mark) for cell in re.split(separator, text)]
+        found = [value for value in values if value is not None]
+        if len(found) == len(values) and ndim <= len(found) <= 3 and not (mark == "," and "." in text):
+            return found
+    return None
 
 
 def format_fiji(names: Sequence[str], positions: Floats) -> str:

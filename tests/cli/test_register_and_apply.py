@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpureg
+from gpureg.io.transforms import transform_record
 from tests.scenes import error, mapped, pair, texture
 
 FIXED, MOVING, TRUTH = pair()
@@ -145,3 +146,32 @@ def test_pictures_that_state_no_size_do_not_load_itk(tmp_path, suffix):
     assert "SimpleITK" not in subprocess.check_output(
         [sys.executable, "-c", code, path, path, tmp_path / "out"], text=True
     )
+
+
+@pytest.mark.parametrize(
+    ("header", "moving", "fixed"),
+    [
+        ("x,y", [140, 260], [30, 60]),
+        ("x (px),y (px)", [20, 30], [60, 120]),
+        ("axis-0,axis-1", [30, 20], [120, 60]),
+        ("Centroid X px\tCentroid Y px", [20.5, 30.5], [60.5, 120.5]),
+        ("Centroid X µm\tCentroid Y µm", [41, 61], [30.25, 60.25]),
+        ("x\ty\tcolor", [20.5, 30.5, -65536], [60.5, 120.5, -65536]),
+    ],
+)
+def test_points_keep_their_tools_convention_between_images_of_different_pixel_size(
+    run, files, header, moving, fixed
+):
+    """Moving pixel (20, 30) lies at (140, 260) µm, and matches fixed pixel (60, 120) at (30, 60) µm."""
+    grids = (
+        gpureg.Grid((200, 200), np.diag([0.5, 0.5, 1]), "um"),
+        gpureg.Grid((50, 50), np.array([[2, 0, 100], [0, 2, 200], [0, 0, 1]]), "um"),
+    )
+    record = transform_record(gpureg.Transform([[1, 0, 110], [0, 1, 200], [0, 0, 1]], *grids))
+    (files / "t.json").write_text(json.dumps(record))
+    separator = "\t" if "\t" in header else ","
+    (files / "in.txt").write_text(f"{header}\n{separator.join(map(str, moving))}\n")
+    assert run("apply", "t.json", "in.txt", "-o", "out.tsv")[0] == 0
+    written = (files / "out.tsv").read_text().splitlines()
+    assert written[0] == header.replace(",", "\t")
+    assert [float(cell) for cell in written[1].split("\t")] == pytest.approx(fixed)

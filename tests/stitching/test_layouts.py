@@ -90,6 +90,9 @@ def rows(form, scale=1):
         ("file,x,y\n" + rows("{name},{x},{y}", 0.5), 0.5),
         ("name,Stage X (mm),Stage Y (mm)\n" + rows("{name},{x},{y}", 0.002), 2),
         ("# Fiji\ndim = 2\n\n" + rows("{name}; ; ({x}, {y})"), 7),
+        ("dim = 2\n" + rows("{name}; ; ({x}, {y})").replace(".0", ",0"), None),
+        ("Operator,Image File,x,y\n" + rows("me,{name},{x},{y}"), None),
+        ("tile,x,y\n" + rows("{name},{x},{y}").replace("tile", "").replace(".tif", ""), None),
         ("".join(f"{x}\t{y}\n" for x, y in STAGE), None),
     ],
 )
@@ -107,6 +110,9 @@ def test_position_files_as_people_save_them(tmp_path, text, pixel_size):
         ("file,x,y\ntile1.tif,0,0\ntile1.tif,5,0\n", "two different positions"),
         ("file,x (um),y (um)\n" + rows("{name},{x},{y}"), "--pixel-size"),
         ("dim = 2\ntile1.tif; ; (0, zero)\n", "line 2"),
+        ("dim = 2\ntile1.tif; ; (50,5,10,0)\n", "with 2 numbers"),
+        ("Source,x,y\n" + rows("old_{name},{x},{y}"), "old_tile12.tif, which is missing"),
+        ("file,x,y,unit\n" + rows("{name},{x},{y},inch"), "the unit 'inch'"),
     ],
 )
 def test_a_position_file_that_does_not_fit_says_why(tmp_path, text, words):
