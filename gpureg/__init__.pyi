@@ -1,5 +1,5 @@
 from .alignment.limits import Limits as Limits
-from .batch import register_batch as register_batch
+from .batch.runner import register_batch as register_batch
 from .errors import GpuregError as GpuregError
 from .geometry.grid import Grid as Grid
 from .geometry.image import Image as Image

@@ -44,34 +44,43 @@ def completed(
 ) -> Iterator[tuple[K, R]]:
     """Each task's key and `work(*arguments)`, as they finish. Dask repeats what a lost worker held.
 
-    `lost` gives the result of a task that killed every worker it ran on; without it, that is an error.
+    Dask blames every task that a dead worker held, so those are tried again at the end, one at a time.
+    `lost` gives the result of a task that kills its workers even then; without it, that is an error.
     """
     tasks = iter(tasks)
     if client is None:
         yield from ((key, work(*arguments)) for key, arguments in tasks)
         return
     distributed = import_extra("distributed", "cluster", "using a cluster")
-    running, keys = distributed.as_completed(loop=client.loop), {}
+    running, started, suspects = distributed.as_completed(loop=client.loop), {}, []
 
     def submit(count: int) -> None:
         for key, arguments in islice(tasks, count):
             # One opaque argument, so that Dask does not search the others for its own keys.
-            keys[future := client.submit(_Call(work, arguments), pure=False)] = key
+            started[future := client.submit(_Call(work, arguments), pure=False)] = key, arguments
             running.add(future)
 
     try:
         submit(_AHEAD * max(sum(client.nthreads().values()), 2))
         for future in running:
+            key, arguments = started.pop(future)
             try:
                 result = future.result()
+            except distributed.KilledWorker:
+                suspects.append((key, arguments))
+            else:
+                yield key, result
+            submit(1)
+        for key, arguments in suspects:
+            try:
+                result = client.submit(_Call(work, arguments), pure=False).result()
             except distributed.KilledWorker as error:
                 if lost is None:
                     raise
                 result = lost(error)
-            yield keys.pop(future), result
-            submit(1)
+            yield key, result
     finally:
-        client.cancel(list(keys))
+        client.cancel(list(started))
 
 
 def in_order(work: Callable[[K], R], items: Iterable[K], backend: Backend, client: Any) -> Iterator[R]:

@@ -64,7 +64,7 @@ def test_only_what_is_missing_or_changed_is_done_again(table, tmp_path):
     (tmp_path / "m10.tif").write_bytes(b"spoilt")
     count, changed = redone()
     assert (count, changed[1]["status"]) == (2, "error")
-    assert not any((tmp_path / "out" / rows[1]["name"]).iterdir())
+    assert "keeps the results of an earlier run" in changed[1]["error"]
     assert redone(transform="similarity")[0] == 16
 
 

@@ -41,10 +41,10 @@ def register(
     """Align MOVING to FIXED, at any angle and from any sensor."""
     from gpureg.errors import choose
     from gpureg.imaging.resampling import INTERPOLATIONS
-    from gpureg.registration.output import check_folder, describe_motion, record
+    from gpureg.registration.output import check_folder, describe_motion, record, saved_files
 
     choose("interpolation", interpolation, INTERPOLATIONS)
-    check_folder(output, overwrite=overwrite, inputs=(fixed, moving, fixed_mask, moving_mask))
+    check_folder(output, overwrite=overwrite, inputs=(fixed, moving, fixed_mask, moving_mask, initial))
     result = gpureg.register(
         gpureg.read(fixed, axes=axes),
         gpureg.read(moving, axes=axes),
@@ -68,4 +68,5 @@ def register(
         f"From fixed to moving, {describe_motion(result)}.",
         f"Wrote {output} ({result.backend} backend).",
     ]
-    common.finish(record(result), lines, as_json=as_json, reliable=result.reliable)
+    stored = record(result) | {"files": sorted(saved_files(output))}
+    common.finish(stored, lines, as_json=as_json, reliable=result.reliable)

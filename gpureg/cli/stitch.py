@@ -43,6 +43,9 @@ def stitch(
     match_exposure: Annotated[
         bool, Option("--match-exposure", help="Scale each tile to agree with its neighbours.")
     ] = False,
+    interpolation: Annotated[
+        str, Option(help="nearest keeps the tiles' values; linear places them to a fraction of a pixel.")
+    ] = "nearest",
     metric: common.Metric = "auto",
     optimizer: common.Optimizer = "auto",
     scheduler: common.Scheduler = None,
@@ -55,9 +58,12 @@ def stitch(
     from gpureg.stitching.blending import Blending
     from gpureg.stitching.mosaic import mosaic_outputs
 
-    outputs = mosaic_outputs(output, overwrite=overwrite, inputs=tiles)
+    outputs = mosaic_outputs(output, overwrite=overwrite, inputs=(*tiles, positions, flat_field_image))
     blending = Blending(
-        blend, gpureg.read(flat_field_image) if flat_field_image else flat_field, match_exposure
+        blend,
+        gpureg.read(flat_field_image) if flat_field_image else flat_field,
+        match_exposure,
+        interpolation,
     )
     mosaic = gpureg.stitch(
         tiles, positions, transform=transform, grid=grid, order=order, pixel_size=pixel_size, channel=channel,

@@ -23,8 +23,11 @@ def study(
 ) -> None:
     """Compare methods over pairs, distortions, settings and seeds."""
     from gpureg.io.pairs import read_pairs
+    from gpureg.io.staging import check_free
+    from gpureg.study.runner import OUTPUTS
     from gpureg.study.statistics import summarise
 
+    check_free([output / name for name in OUTPUTS], overwrite=True, inputs=[pairs])
     rows = read_pairs(pairs) if pairs else []
     if not all({"fixed", "moving"} <= row.keys() for row in rows):
         raise InputError(f"{pairs} has a row without its fixed or its moving image")

@@ -14,6 +14,7 @@ import numpy as np
 from gpureg.arrays import Pixels
 from gpureg.geometry.grid import Grid
 from gpureg.io.images import WRITERS, suffix_of
+from gpureg.io.staging import checked_file
 
 BLOCK = 1024  # pixels a side
 _CLASSIC_BYTES = 2**31
@@ -147,7 +148,8 @@ def _write_tiff(
         options |= {"tile": (BLOCK, BLOCK), "buffersize": 2**25, "maxworkers": os.cpu_count()}
         options |= {"compression": "zlib", "compressionargs": {"level": 1}}
         options |= {"predictor": top.dtype.kind != "f" and top.dtype.itemsize <= 4}
-    with tifffile.TiffWriter(path, bigtiff=top.nbytes > _CLASSIC_BYTES, ome=ome) as file:
+    bigtiff = top.nbytes > _CLASSIC_BYTES
+    with checked_file(path) as target, tifffile.TiffWriter(target, bigtiff=bigtiff, ome=ome) as file:
         for level, blocks in zip(levels, pyramid, strict=True):
             own: dict[str, Any] = (
                 {"subifds": len(levels) - 1, "metadata": metadata}

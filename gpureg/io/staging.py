@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all."""
 
+import io
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -32,21 +33,26 @@ def check_free(paths: Iterable[Path], *, overwrite: bool, inputs: Iterable[Path 
 def staged(path: Path, *, overwrite: bool) -> Iterator[Path]:
     """A path to write to, which becomes `path` if all goes well."""
     check_free([path], overwrite=overwrite)
-    with staged_folder(path.parent, subject=path) as drafts:
+    with staged_folder(path.parent, overwrite=overwrite, subject=path) as drafts:
         yield drafts / path.name
 
 
 @contextmanager
 def staged_folder(
-    folder: Path, replacing: Iterable[Path] = (), subject: Path | None = None
+    folder: Path, *, overwrite: bool, replacing: Iterable[Path] = (), subject: Path | None = None
 ) -> Iterator[Path]:
-    """A hidden folder to write in. If all goes well its files move to `folder`, and `replacing` go."""
+    """A hidden folder to write in. If all goes well its files move to `folder`, and `replacing` go.
+
+    Without `overwrite`, none moves if another run has taken one of their names meanwhile.
+    """
     created = [parent for parent in (folder, *folder.parents) if not parent.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with _hidden_folder(folder) as name:
             yield (drafts := Path(name))
             written = sorted(drafts.iterdir())
+            if not overwrite:
+                _reserve(folder, written)
             taken = {*replacing, *(folder / draft.name for draft in written)}
             # A file replaces a file in one step. Whatever else is in the way must first go aside.
             retiring = [
@@ -69,10 +75,38 @@ def staged_folder(
                 parent.rmdir()
 
 
+class _CheckedFile(io.BufferedWriter):
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+
+def checked_file(path: Path) -> io.BufferedWriter:
+    """A new file that raises on every failed write.
+
+    NumPy and Pillow write past Python to any file that shows its descriptor, and then miss a disk that
+    fills in the last few bytes. This one shows none.
+    """
+    return _CheckedFile(io.FileIO(path, "w"))
+
+
 def remove_unfinished(folder: Path) -> None:
     """Clear away the drafts that a killed process left in a folder."""
     for unfinished in folder.glob(f"{_UNFINISHED}*"):
         shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def _reserve(folder: Path, drafts: list[Path]) -> None:
+    """Take all the drafts' names in the folder, or none. Of two runs, only one can create a name."""
+    for count, draft in enumerate(drafts):
+        try:
+            (folder / draft.name).touch(exist_ok=False)
+        except OSError as error:
+            for reserved in drafts[:count]:
+                (folder / reserved.name).unlink()
+            if isinstance(error, FileExistsError):
+                problem = f"{folder / draft.name} was written by another run meanwhile, and is kept"
+                raise OutputExistsError(f"{problem}; write somewhere else") from error
+            raise
 
 
 def _hidden_folder(folder: Path) -> tempfile.TemporaryDirectory[str]:

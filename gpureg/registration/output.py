@@ -20,7 +20,7 @@ from gpureg.registration.previews import Previews, previews
 from gpureg.registration.result import Registration
 from gpureg.report import pictures as draw
 
-_OUTPUTS = (
+OUTPUTS = (
     "transform.json",
     "transform.tfm",
     "overlay.png",
@@ -48,27 +48,54 @@ def save(
         fill: What lies outside the moving image. By default its no-data value or background.
         overwrite: Replace the results of an earlier run.
     """
+    folder = Path(folder)
+    check_folder(folder, overwrite=overwrite, inputs=result.files)
+    earlier = [folder / name for name in saved_files(folder)]
+    with staged_folder(folder, overwrite=overwrite, replacing=earlier) as drafts:
+        write_drafts(result, drafts, report=report, interpolation=interpolation, fill=fill)
+
+
+def write_drafts(
+    result: Registration,
+    drafts: Path,
+    *,
+    report: bool,
+    interpolation: str = "linear",
+    fill: ArrayLike | None = None,
+) -> list[str]:
+    """Write a result into an empty folder, which the caller stages. Returns the files' names."""
     result = result.with_images()
-    outputs = check_folder(Path(folder), overwrite=overwrite, inputs=(result.fixed.path, result.moving.path))
-    warped = result.warped_image(interpolation=interpolation, fill=fill)
-    pictures = previews(result)
-    with staged_folder(Path(folder), replacing=outputs) as drafts:
-        write_draft(drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}", warped)
-        (drafts / "overlay.png").write_bytes(encode_png(draw.overlay(pictures.fixed, pictures.after)))
-        (drafts / "transform.json").write_text(json.dumps(record(result), indent=2) + "\n")
-        if result.model != "projective" and is_affine(result.transform.matrix):
-            (drafts / "transform.tfm").write_text(
-                format_itk_transform(result.pixel_matrix, result.fixed, result.moving)
-            )
-        if report:
-            _write_report(drafts / "report.html", result, pictures)
+    warped, pictures = result.warped_image(interpolation=interpolation, fill=fill), previews(result)
+    write_draft(drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}", warped)
+    (drafts / "overlay.png").write_bytes(encode_png(draw.overlay(pictures.fixed, pictures.after)))
+    if result.model != "projective" and is_affine(result.transform.matrix):
+        (drafts / "transform.tfm").write_text(
+            format_itk_transform(result.pixel_matrix, result.fixed, result.moving)
+        )
+    if report:
+        _write_report(drafts / "report.html", result, pictures)
+    names = sorted(["transform.json", *(draft.name for draft in drafts.iterdir())])
+    (drafts / "transform.json").write_text(json.dumps(record(result) | {"files": names}, indent=2) + "\n")
+    return names
 
 
-def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None]) -> list[Path]:
-    """The paths that results take in a folder, if they may be written."""
-    outputs = [folder / name for name in _OUTPUTS]
-    check_free(outputs, overwrite=overwrite, inputs=inputs)
-    return outputs
+def saved_files(folder: Path) -> list[str]:
+    """The results that an earlier run saved in a folder, by the word of its `transform.json`."""
+    try:
+        stored = json.loads((folder / "transform.json").read_text())
+        listed = (
+            stored.get("files", ["transform.json", "transform.tfm", "overlay.png"])
+            if "gpureg" in stored
+            else []
+        )
+    except (OSError, ValueError, AttributeError):
+        return []
+    return [name for name in OUTPUTS if name in listed]
+
+
+def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None]) -> None:
+    """Raise unless results may be written to this folder."""
+    check_free([folder / name for name in OUTPUTS], overwrite=overwrite, inputs=inputs)
 
 
 def record(result: Registration) -> dict[str, Any]:

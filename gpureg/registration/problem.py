@@ -1,6 +1,8 @@
 """From a user's arguments to pairs that the core can align, and from its answers to results."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +77,7 @@ class RegistrationProblem(NamedTuple):
         start: The user's initial matrix in that world, if there is one.
         seed: Of every random choice.
         notes: What the user should be told about that world.
+        files: Those that any of it was read from.
     """
 
     images: tuple[Image, Image]
@@ -82,6 +85,7 @@ class RegistrationProblem(NamedTuple):
     start: Floats | None
     seed: int
     notes: tuple[str, ...]
+    files: tuple[Path, ...]
 
     @classmethod
     def of(cls, inputs: PairInputs, settings: Settings) -> "RegistrationProblem":
@@ -94,7 +98,9 @@ class RegistrationProblem(NamedTuple):
         masks = as_mask(inputs.fixed_mask, "the fixed mask"), as_mask(inputs.moving_mask, "the moving mask")
         with settings.backend.active():  # masks that are on a card are combined there
             greys = _grey(fixed, masks[0], settings.channel), _grey(moving, masks[1], settings.channel)
-        return cls(images, greys, start, inputs.seed % 2**63, notes)
+        paths = [image.path for image in (*images, *masks) if image and image.path]
+        paths += [Path(inputs.initial)] if isinstance(inputs.initial, str | os.PathLike) else []
+        return cls(images, greys, start, inputs.seed % 2**63, notes, tuple(map(Path.absolute, paths)))
 
     @property
     def ndim(self) -> int:
@@ -129,7 +135,14 @@ def solve(problems: Sequence[RegistrationProblem], settings: Settings, trace: Tr
     results = []
     for row, (problem, reliable, reason, ratio, rivals) in enumerate(zip(problems, *columns, strict=True)):
         transform = Transform.of_search(matrices[row], problem.greys[0].grid, problem.greys[1].grid)
-        job = settings.model.name, problem.notes, settings.channel, settings.backend, problem.images
+        job = (
+            settings.model.name,
+            problem.notes,
+            settings.channel,
+            settings.backend,
+            problem.images,
+            problem.files,
+        )
         results.append(
             Registration(transform, reliable, reason, ratio, *job, rivals, trace.steps.get(row, []))
         )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NoReturn
 
 from numpy.typing import ArrayLike
@@ -30,6 +31,7 @@ class Registration:
         channel: The channel that was matched on, if one was named.
         device: The backend that was used, and that warps.
         sources: The fixed and the moving image, or the files to read them from; see `fixed` and `moving`.
+        files: Every file that went into it, masks and `initial` included. `save` replaces none of them.
         rivals: For each pass of the search, the z-scores of its distinct matches, best first.
         steps: Each step of the work, with its best score after each launch.
     """
@@ -43,6 +45,7 @@ class Registration:
     channel: int | str | None
     device: Backend = field(repr=False)
     sources: tuple[Image | ImageFile, ...] = field(repr=False)
+    files: tuple[Path, ...] = field(repr=False)
     rivals: dict[str, list[float]] = field(repr=False)
     steps: list[tuple[str, list[float]]] = field(repr=False)
 

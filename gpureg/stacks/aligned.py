@@ -80,7 +80,7 @@ class AlignedStack:
         image, table = stack_outputs(
             folder, overwrite=overwrite, inputs=[file for frame in self.frames for file in frame.files]
         )
-        with reporting(progress) as report, staged_folder(folder) as drafts:
+        with reporting(progress) as report, staged_folder(folder, overwrite=overwrite) as drafts:
 
             def planes() -> Iterator[Pixels]:
                 for index, plane in enumerate(self._planes(interpolation)):

@@ -1,8 +1,10 @@
 """Blending a placed scan into one image, with its brightness evened out if that is wanted."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,8 @@ from gpureg.stitching.shading import estimate_shading
 from gpureg.stitching.tiles import Tile
 
 BLENDS = {"feather": True, "none": False}
+# A shift this close to a whole number of pixels is made whole. Even `linear` need not blur for less.
+_SNAPPING = {"nearest": 0.5, "linear": 0.05}
 
 
 @dataclass(frozen=True)
@@ -31,14 +35,24 @@ class Blending:
         blend: `feather`, or `none` for a hard seam down the middle of each overlap.
         flat_field: True to estimate the shading that all tiles share, or an image of it, to divide by.
         match_exposure: Scale each tile to agree with its neighbours.
+        interpolation: `nearest` moves each tile by whole pixels, so that its values are kept. `linear`
+            places it to a fraction of a pixel, which blurs it a little. Tiles that turn are always `linear`.
     """
 
     blend: str = "feather"
     flat_field: ImageLike | bool = False
     match_exposure: bool = False
+    interpolation: str = "nearest"
 
     def __post_init__(self) -> None:
         choose("blend", self.blend, BLENDS)
+        choose("interpolation", self.interpolation, _SNAPPING)
+
+    @property
+    def file(self) -> Path | None:
+        """The file that the flat field comes from."""
+        given = self.flat_field
+        return Path(given) if isinstance(given, str | os.PathLike) else getattr(given, "path", None)
 
 
 class Fusion:
@@ -51,6 +65,7 @@ class Fusion:
         given = None if isinstance(wanted, bool) else _given_flat_field(wanted, scan)
         if wanted is True and len({tile.shape for tile in scan.tiles}) > 1:
             raise InputError("a flat field needs tiles of one size")
+        self._poses = _snapped(placed.placement.poses, _SNAPPING[blending.interpolation.lower()])
         self._fusers, self._gains = [], list[Floats | None]()
         for channel in range(placed.canvas.channels):
             flat, gains = self._corrections(channel, None if given is None else given[channel])
@@ -60,7 +75,7 @@ class Fusion:
     def job(self, plane: int, corner: tuple[int, int], shape: tuple[int, int, int]) -> tuple[Fuser, Block]:
         """What fuses one box of one plane. It refers to no other tiles, so it can go to a worker."""
         placed, channel = self.placed, int(np.unravel_index(plane, self.placed.canvas.extent)[1])
-        gains, poses = self._gains[channel], placed.placement.poses
+        gains, poses = self._gains[channel], self._poses
         pieces = [
             Piece(placed.scan.tiles[k], plane, poses[k], None if gains is None else gains[k])
             for k in placed.tiles_in(corner, shape)
@@ -121,6 +136,14 @@ class Fusion:
         if blending.flat_field is True:
             known = np.dstack([fit.flat_field(scan.tiles[0].shape) for fit in fits])
         return known, np.column_stack([fit.gains for fit in fits]) if blending.match_exposure else None
+
+
+def _snapped(poses: Floats, within: float) -> Floats:
+    """The poses, with the shifts of tiles that do not turn made whole where they are this close to it."""
+    poses, shifts, upright = poses.copy(), poses[:, :2, 2], (poses[:, :2, :2] == np.eye(2)).all(axis=(1, 2))
+    whole = np.floor(shifts + 0.5)
+    poses[:, :2, 2] = np.where(upright[:, None] & (np.abs(shifts - whole) <= within), whole, shifts)
+    return poses
 
 
 def _fuse(job: tuple[Fuser, Block]) -> Pixels:

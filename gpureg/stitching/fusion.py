@@ -11,8 +11,6 @@ from gpureg.backends.protocol import Backend, TilePart
 from gpureg.geometry.matrices import project, translation, unit_corners
 from gpureg.stitching.tiles import Tile, TileCache
 
-_WHOLE = 0.05  # pixels; a tile this close to the mosaic's grid is copied, not blurred by resampling
-
 
 class Piece(NamedTuple):
     """One plane of one tile, with its matrix to the mosaic and what its samples are divided by."""
@@ -60,7 +58,7 @@ class Fuser:
     def _part(self, piece: Piece, block: Block) -> TilePart | None:
         """The box of a tile that the block's pixels are interpolated from, if there is one."""
         size = np.array(piece.tile.shape[1::-1])
-        to_tile = np.linalg.inv(snapped(piece.pose)) @ translation(np.array(block.corner, float))
+        to_tile = np.linalg.inv(piece.pose) @ translation(np.array(block.corner, float))
         reached = project(to_tile, unit_corners(2) * (np.array(block.shape[1::-1]) - 1.0))
         start = np.maximum(np.floor(reached.min(axis=0)), 0).astype(int)
         stop = np.minimum(np.ceil(reached.max(axis=0)) + 1, size).astype(int)
@@ -69,11 +67,3 @@ class Fuser:
         pixels = self.cache.get(piece.tile, (piece.plane,))[start[1] : stop[1], start[0] : stop[0]]
         gains = np.ones(block.shape[2]) if piece.gains is None else piece.gains
         return TilePart(self.backend.upload(pixels), start, size, to_tile, gains)
-
-
-def snapped(pose: Floats) -> Floats:
-    """The pose, with a nearly whole shift made whole."""
-    shift = pose[:2, 2]
-    if not np.array_equal(pose[:2, :2], np.eye(2)):
-        return pose
-    return translation(np.where(np.abs(shift - shift.round()) < _WHOLE, shift.round(), shift))

@@ -101,11 +101,16 @@ class Mosaic(PlacedScan):
     """What `stitch` returns. The options of `fuse` and `write` are those of `Blending`."""
 
     def fuse(
-        self, *, blend: str = "feather", flat_field: ImageLike | bool = False, match_exposure: bool = False
+        self,
+        *,
+        blend: str = "feather",
+        flat_field: ImageLike | bool = False,
+        match_exposure: bool = False,
+        interpolation: str = "nearest",
     ) -> Pixels:
         """The mosaic in memory, as [t, ][z, ]y, x[, channel]."""
         with reporting(None) as report:
-            whole = Fusion(self, Blending(blend, flat_field, match_exposure)).array(report)
+            whole = Fusion(self, Blending(blend, flat_field, match_exposure, interpolation)).array(report)
         return self.canvas.channels_last(whole)
 
     def write(
@@ -115,6 +120,7 @@ class Mosaic(PlacedScan):
         blend: str = "feather",
         flat_field: ImageLike | bool = False,
         match_exposure: bool = False,
+        interpolation: str = "nearest",
         client: Any = None,
         overwrite: bool = False,
         progress: Progress | bool | None = None,
@@ -126,13 +132,17 @@ class Mosaic(PlacedScan):
         """
         from gpureg.stitching.report import write_report
 
-        path, blending = Path(path), Blending(blend, flat_field, match_exposure)
-        inputs = [file for tile in self.scan.tiles for file in tile.files]
+        path, blending = Path(path), Blending(blend, flat_field, match_exposure, interpolation)
+        inputs = [
+            *(file for tile in self.scan.tiles for file in tile.files),
+            self.scan.layout_file,
+            blending.file,
+        ]
         _, table, page, fiji = mosaic_outputs(path, overwrite=overwrite, inputs=inputs)
         with (
             reporting(progress) as report,
             connected(client) as cluster,
-            staged_folder(path.parent, subject=path) as drafts,
+            staged_folder(path.parent, overwrite=overwrite, subject=path) as drafts,
         ):
             fusion = Fusion(self, blending, cluster)
             if is_streamed(path):

@@ -66,7 +66,7 @@ class PlacedScan:
     def canvas(self) -> Canvas:
         """The fused image's size, kind and pixel size."""
         tile = self.scan.tiles[0]
-        width, height = (self.bounds[:, 1].max(axis=0).round() + 1).tolist()
+        width, height = np.floor(self.bounds[:, 1].max(axis=0) + 1.5).tolist()
         if width * height > _EMPTIEST * self.scan.sizes.prod(axis=1).sum():
             raise TooLargeError(
                 f"the positions span {width:,.0f} x {height:,.0f} pixels, nearly all empty; "

@@ -40,6 +40,7 @@ class Scan:
         measured: Whether those come from a stage, and not from rows and columns.
         angles: Each tile's turn in degrees, from a position file.
         notes: What was assumed.
+        layout_file: The file that the positions came from.
     """
 
     tiles: list[Tile]
@@ -47,6 +48,7 @@ class Scan:
     measured: bool
     angles: Floats
     notes: tuple[str, ...] = ()
+    layout_file: Path | None = None
     cache: TileCache = field(default_factory=TileCache, repr=False)
 
     @cached_property
@@ -79,7 +81,7 @@ def open_scan(
     given: list[Any] = [source] if isinstance(source, str | os.PathLike) else list(source)
     notes: list[str] = []
     if given and all(isinstance(item, str | os.PathLike) for item in given):
-        paths = [Path(item) for item in given]
+        paths = [Path(item).absolute() for item in given]  # a cluster's workers have other working folders
         fiji = paths[0] / "TileConfiguration.txt"
         if positions is None and grid is None and len(paths) == 1 and fiji.exists():
             positions = fiji
@@ -98,7 +100,12 @@ def open_scan(
     scan = Scan(tiles, None, True, np.zeros(len(tiles)), tuple(notes))
     if isinstance(positions, str | os.PathLike):
         places = read_positions(Path(positions)).of(tiles, tiles[0].spacing, pixel_size is not None)
-        return replace(scan, stage=_checked(places[:, :2], len(tiles)), angles=places[:, 2])
+        return replace(
+            scan,
+            stage=_checked(places[:, :2], len(tiles)),
+            angles=places[:, 2],
+            layout_file=Path(positions).absolute(),
+        )
     if positions is not None:
         return replace(scan, stage=_checked(positions, len(tiles)) / (pixel_size or 1))
     stages = [tile.stage for tile in tiles]

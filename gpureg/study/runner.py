@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
@@ -15,7 +16,7 @@ from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, OutputExistsError
 from gpureg.geometry.image import Image
 from gpureg.io.images import PathLike, read, reading
-from gpureg.io.staging import staged, staged_folder
+from gpureg.io.staging import check_free, staged, staged_folder
 from gpureg.io.tables import write_records
 from gpureg.parallel import completed, connected
 from gpureg.progress import Progress, reporting
@@ -45,17 +46,27 @@ def run_study(
         pairs: The (fixed, moving) paths of aligned images, instead of the file's.
         backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
         client: A `dask.distributed.Client`, or a scheduler's address, to spread the cells over.
-        overwrite: Discard what the folder holds and start afresh.
+        overwrite: Start afresh. The folder's earlier results go once the new ones are written.
         progress: True for a bar on the terminal, or a function of the step and the share done.
     """
-    folder = None if output is None else Path(output)
-    result = _run_cells(plan, folder, pairs, backend, client, overwrite, progress)
+    folder, files = (
+        None if output is None else Path(output),
+        [plan] if isinstance(plan, str | os.PathLike) else [],
+    )
+    if folder:
+        check_free([folder / name for name in OUTPUTS], overwrite=True, inputs=map(Path, files))
+    result, keys = _run_cells(plan, folder, pairs, backend, client, overwrite, progress)
     if folder:
         from gpureg.study.report import write_report
 
-        with staged_folder(folder) as drafts:
+        with staged_folder(folder, overwrite=True) as drafts:
             write_records(drafts / "runs.csv", result.rows)
             write_report(drafts / "report.html", result)
+            if not overwrite:  # another study may have ended here meanwhile
+                _check_own(folder, keys)
+        for key, path in _cell_files(folder).items() if overwrite else ():
+            if key not in keys:
+                path.unlink()
     return result
 
 
@@ -67,8 +78,8 @@ def _run_cells(
     client: Any,
     overwrite: bool,
     progress: Progress | bool | None,
-) -> Study:
-    """Run the cells that `folder` does not hold yet, storing each as it ends."""
+) -> tuple[Study, set[str]]:
+    """Run the cells that `folder` does not hold yet, storing each as it ends. Also gives their keys."""
     study = make_plan(plan, Path()) if isinstance(plan, Mapping) else read_plan(Path(plan))
     study = replace(
         study,
@@ -81,7 +92,7 @@ def _run_cells(
     cells = [Cell(own, *parts) for parts in product(study.pairs, study.distortions, study.methods)]
     contents = {name: _content(pair) for name, pair in images.items()}
     keys = [_key(cell, contents[cell.pair.name]) for cell in cells]
-    outcomes = _stored(folder, keys, overwrite) if folder else {}
+    outcomes = _stored(folder, set(keys)) if folder and not overwrite else {}
     if client is None:
         get_backend(backend)
     with reporting(progress) as report, connected(client) as cluster:
@@ -97,7 +108,7 @@ def _run_cells(
                 with staged(folder / "cells" / f"{key}.json", overwrite=True) as draft:
                     draft.write_text(json.dumps({"format": FORMAT} | outcome))
             report(f"{len(outcomes)} of {len(cells)} cells", len(outcomes) / len(cells))
-    return Study(study, [(cell, outcomes[key]) for key, cell in zip(keys, cells, strict=True)])
+    return Study(study, [(cell, outcomes[key]) for key, cell in zip(keys, cells, strict=True)]), set(keys)
 
 
 def _named(pairs: Sequence[Pair]) -> tuple[Pair, ...]:
@@ -123,21 +134,25 @@ def _key(cell: Cell, content: list[str]) -> str:
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def _stored(folder: Path, keys: list[str], overwrite: bool) -> dict[str, Outcome]:
-    """The outcomes to resume from. A study may grow, but one that drops stored runs replaces them."""
-    paths = {path.stem: path for path in (folder / "cells").glob("[0-9a-f]" * 24 + ".json")}
-    if overwrite:
-        for path in paths.values():
-            path.unlink()
-        for name in OUTPUTS:
-            (folder / name).unlink(missing_ok=True)
-        return {}
-    if any((folder / name).exists() for name in OUTPUTS) and not (paths and paths.keys() <= set(keys)):
+def _cell_files(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in (folder / "cells").glob("[0-9a-f]" * 24 + ".json")}
+
+
+def _check_own(folder: Path, keys: set[str]) -> None:
+    """A study may grow, but one that drops stored runs would replace their results."""
+    stored = _cell_files(folder).keys()
+    if any((folder / name).exists() for name in OUTPUTS) and not (stored and stored <= keys):
         raise OutputExistsError(
             f"{folder} holds the results of another study; pass --overwrite to replace them"
         )
+
+
+def _stored(folder: Path, keys: set[str]) -> dict[str, Outcome]:
+    """The outcomes to resume from."""
+    _check_own(folder, keys)
+    paths = _cell_files(folder)
     outcomes = {}
-    for key in paths.keys() & set(keys):
+    for key in paths.keys() & keys:
         with reading(paths[key]):
             outcomes[key] = json.loads(paths[key].read_text())
             if outcomes[key].pop("format") != FORMAT:

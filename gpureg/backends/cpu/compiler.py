@@ -14,11 +14,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Reordering sums lets loops vectorise. Full fastmath would also assume that NaN never occurs.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_unkept: set[Callable[..., Any]] = set()
 
 
 def kernel(function: F) -> F:
     """Compile on first use, keep the result on disk, and run without the GIL."""
-    return cast("F", numba.njit(cache=True, **_OPTIONS)(function))
+    try:
+        return cast("F", numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the installation nor the user's home can be written to
+        _unkept.add(function)
+        return cast("F", numba.njit(**_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
@@ -57,9 +62,12 @@ pointer: Callable[[Any], Any] = intrinsic(_pointer)
 
 @cache
 def _announce() -> None:
-    logging.getLogger("gpureg").warning(
-        "Compiling CPU kernels for this kind of image. They are kept for next time."
+    fate = (
+        "Set NUMBA_CACHE_DIR to a writable folder to keep them."
+        if _unkept
+        else "They are kept for next time."
     )
+    logging.getLogger("gpureg").warning("Compiling CPU kernels for this kind of image. %s", fate)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -16,6 +16,9 @@ from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import homogeneous
 from gpureg.memory import require_memory
 
+_END_OF_HEADER = re.compile(rb"\n\r?\n|ElementDataFile = LOCAL\r?\n")  # of NRRD, and of MetaImage
+_LONGEST_HEADER = 2**16  # bytes
+
 
 def read(path: Path, _axes: str | None) -> Image:
     reader = read_header(path)
@@ -57,5 +60,7 @@ def write(path: Path, image: Image) -> None:
     file.SetOrigin(grid.to_world[:-1, -1].tolist())
     file.SetDirection((grid.to_world[:-1, :-1] / grid.spacing).ravel().tolist())
     sitk.WriteImage(file, str(path))
-    if path.stat().st_size < pixels.nbytes:  # ITK can miss a failed write
+    with path.open("rb") as written:
+        header = _END_OF_HEADER.search(written.read(_LONGEST_HEADER))
+    if header is None or path.stat().st_size < header.end() + pixels.nbytes:  # ITK can miss a failed write
         raise OSError("the file is incomplete; the disk may be full")

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gpureg.geometry.image import Image
+from gpureg.io.staging import checked_file
 from gpureg.memory import require_memory
 
 
@@ -15,5 +16,5 @@ def read(path: Path, axes: str | None) -> Image:
 
 
 def write(path: Path, image: Image) -> None:
-    with path.open("wb") as file:
+    with checked_file(path) as file:
         np.save(file, image.array)

@@ -11,6 +11,7 @@ from PIL import Image as Pillow
 from gpureg.arrays import Pixels
 from gpureg.errors import InputError
 from gpureg.geometry.image import Image
+from gpureg.io.staging import checked_file
 from gpureg.memory import require_memory
 
 _EXIF_ORIENTATION = 274
@@ -85,7 +86,8 @@ def write(path: Path, image: Image) -> None:
     if lossless:
         path.write_bytes(encode_png(pixels))
     else:
-        Pillow.fromarray(pixels).save(path, quality=_JPEG_QUALITY)
+        with checked_file(path) as file:
+            Pillow.fromarray(pixels).save(file, quality=_JPEG_QUALITY)
 
 
 def encode_png(pixels: Pixels) -> bytes:

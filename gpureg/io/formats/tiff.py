@@ -19,6 +19,7 @@ from gpureg.geometry.image import Image
 from gpureg.io.formats import geotiff
 from gpureg.io.formats.microscopy import Length, from_named_axes, has_size, sized_grid
 from gpureg.io.formats.picture import upright
+from gpureg.io.staging import checked_file
 from gpureg.memory import require_memory
 
 _GDAL_NODATA = 42113
@@ -123,12 +124,13 @@ def write(path: Path, image: Image) -> None:
     pixels, letters = _pages(image)
     ome, metadata = described(path, letters, image.grid, image.channel_names)
     tags = [] if image.nodata is None else [(_GDAL_NODATA, "s", 0, f"{image.nodata:.17g}", True)]
-    tifffile.imwrite(
-        path, pixels, photometric="rgb" if image.colour and pixels.shape[-1] > 2 else "minisblack",
-        extrasamples=["unassalpha"] if image.has_alpha else None,
-        planarconfig="contig" if image.colour else None,
-        metadata=metadata, ome=ome, bigtiff=pixels.nbytes > _CLASSIC_BYTES, extratags=tags,
-    )  # fmt: skip
+    with checked_file(path) as file:
+        tifffile.imwrite(
+            file, pixels, photometric="rgb" if image.colour and pixels.shape[-1] > 2 else "minisblack",
+            extrasamples=["unassalpha"] if image.has_alpha else None,
+            planarconfig="contig" if image.colour else None,
+            metadata=metadata, ome=ome, bigtiff=pixels.nbytes > _CLASSIC_BYTES, extratags=tags,
+        )  # fmt: skip
     return None
 
 

@@ -1,4 +1,4 @@
-"""Registering many pairs, each into a folder of its own, and doing only what is missing."""
+"""A batch as users call it: its table, its folder, and its pairs in this process or on a cluster."""
 
 import hashlib
 import json
@@ -6,83 +6,31 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from gpureg.backends.selection import get_backend
-from gpureg.errors import FileError, InputError, OutputExistsError, choose
+from gpureg.batch.job import COLUMNS, FORMAT, MARK, Job, Row, failure
+from gpureg.errors import InputError, OutputExistsError, choose
 from gpureg.geometry.models import MODELS
-from gpureg.io.images import PathLike, file_stamp
+from gpureg.io.images import PathLike
 from gpureg.io.pairs import read_pairs
-from gpureg.io.staging import check_free, remove_unfinished, staged, staged_folder
+from gpureg.io.staging import check_free, remove_unfinished, staged
 from gpureg.io.tables import write_table
 from gpureg.parallel import completed, connected, one_ahead, threaded
 from gpureg.progress import Progress, reporting
 from gpureg.recipe import Recipe
-from gpureg.registration.many import Outcome, register_each
-from gpureg.registration.output import check_folder, save
+from gpureg.registration.many import register_each
 from gpureg.registration.pairwise import register
 from gpureg.registration.problem import PairInputs, Settings
 
-FORMAT = 1
-_MARK = "batch.json"  # in the output folder it claims the folder; in a pair's it says that the pair is done
-_IMAGES = ("fixed", "moving", "fixed_mask", "moving_mask")
-_COLUMNS = (
-    "name",
-    "fixed",
-    "moving",
-    "status",
-    "reliable",
-    "margin",
-    "reason",
-    "error",
-    "matrix",
-    "unit",
-    "format",
-)
+_FILES = ("fixed", "moving", "fixed_mask", "moving_mask", "initial")
 _PAIRS_A_TASK = (
     64  # at most, on a cluster: enough to share launches, and little to repeat if a worker is lost
 )
 _TASKS_A_THREAD = 4  # at least, so that the workers end together
 _WRITTEN_AT_ONCE = 64  # results that may wait for the disk while the next pairs are aligned
-
-Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class _Job:
-    folder: Path
-    paths: dict[str, str]
-    options: dict[str, Any]
-    report: bool
-
-    def key(self) -> str:
-        """Changes when a file or a setting does."""
-        files = {role: file_stamp(Path(path)) for role, path in self.paths.items()}
-        settings = {name: repr(value) for name, value in self.options.items() if name != "backend"}
-        return hashlib.sha256(json.dumps([files, settings, self.report], sort_keys=True).encode()).hexdigest()
-
-    def row(self, **outcome: Any) -> Row:
-        named = {
-            "name": self.folder.name,
-            "fixed": self.paths.get("fixed"),
-            "moving": self.paths.get("moving"),
-        }
-        return dict.fromkeys(_COLUMNS) | named | {"format": FORMAT} | outcome
-
-    def stored(self) -> Row | None:
-        """The row of an earlier run, if it is current and its files are all there."""
-        try:
-            mark = json.loads((self.folder / _MARK).read_text())
-        except (OSError, ValueError):
-            return None
-        current = mark.get("key") == self.key() and all(
-            (self.folder / name).exists() for name in mark["files"]
-        )
-        return self.row(**mark["outcome"]) if current else None
 
 
 def register_batch(
@@ -103,7 +51,7 @@ def register_batch(
         output: The folder. Run again, only pairs whose files or settings have changed are redone.
         report: Also write each pair's `report.html`.
         client: A `dask.distributed.Client`, or a scheduler's address. Workers must see the same files.
-        overwrite: Redo every pair.
+        overwrite: Redo every pair. Files that the batch did not write are still never replaced.
         progress: True for a bar on the terminal, or a function of the step and the share done.
         **options: Those of `register`.
     """
@@ -113,10 +61,7 @@ def register_batch(
     else:
         listed = [{"fixed": str(Path(a).absolute()), "moving": str(Path(b).absolute())} for a, b in pairs]
     _check_options(options, on_cluster=client is not None)
-    paths = [{role: entry[role] for role in _IMAGES if role in entry} for entry in listed]
-    jobs = [
-        _Job(folder / name, own, options, report) for name, own in zip(_names(listed), paths, strict=True)
-    ]
+    jobs = _jobs(folder, listed, options, report)
     with reporting(progress) as tell, connected(client) as cluster:
         _claim(folder, jobs, table, overwrite)
         rows = {job.folder: None if overwrite else job.stored() for job in jobs}
@@ -127,7 +72,7 @@ def register_batch(
             tell(f"{done} of {len(missing)} pairs", done / len(missing))
     results = [rows[job.folder] or {} for job in jobs]
     with staged(folder / "results.csv", overwrite=True) as draft:
-        write_table(draft, _COLUMNS, (list(row.values()) for row in results))
+        write_table(draft, COLUMNS, (list(row.values()) for row in results))
     return results
 
 
@@ -139,6 +84,24 @@ def _check_options(options: Mapping[str, Any], *, on_cluster: bool) -> None:
     Recipe.of(*(options.get(part) for part in Recipe._fields))
     if not on_cluster:
         get_backend(options.get("backend", "auto"))
+
+
+def _jobs(folder: Path, listed: list[dict[str, str]], options: dict[str, Any], report: bool) -> list[Job]:
+    """Every path is absolute, since a cluster's workers have other working folders."""
+    shared = {
+        role: str(Path(value).absolute())
+        for role, value in options.items()
+        if role in _FILES and isinstance(value, str | os.PathLike)
+    }
+    options = {name: value for name, value in options.items() if name not in shared}
+    paths = [shared | {role: entry[role] for role in _FILES if role in entry} for entry in listed]
+    inputs: dict[Path, list[Path]] = {}  # one pair's result may be another's input
+    for path in (Path(own).resolve() for own in {own for entry in paths for own in entry.values()}):
+        inputs.setdefault(path.parent, []).append(path)
+    return [
+        Job(folder / name, own, options, report, tuple(inputs.get((folder / name).resolve(), ())))
+        for name, own in zip(_names(listed), paths, strict=True)
+    ]
 
 
 def _names(listed: list[dict[str, str]]) -> list[str]:
@@ -154,34 +117,38 @@ def _names(listed: list[dict[str, str]]) -> list[str]:
     ]
 
 
-def _claim(folder: Path, jobs: list[_Job], table: Path | None, overwrite: bool) -> None:
+def _claim(folder: Path, jobs: list[Job], table: Path | None, overwrite: bool) -> None:
     """Only a folder that a batch has marked as its own is changed without `overwrite`."""
     check_free([folder / "results.csv"], overwrite=True, inputs=[table])
-    if not (folder / _MARK).exists():
+    if not (folder / MARK).exists():
         taken = [path for path in (folder / "results.csv", *(job.folder for job in jobs)) if path.exists()]
+        if (folder / "results.csv").exists():
+            raise OutputExistsError(
+                f"{taken[0]} is not from a batch, so it will not be replaced; write somewhere else"
+            )
         if taken and not overwrite:
             raise OutputExistsError(
-                f"{taken[0]} exists and is not from a batch; pass --overwrite to replace it"
+                f"{taken[0]} exists and is not from a batch; pass --overwrite to write there"
             )
-        with staged(folder / _MARK, overwrite=True) as draft:
+        with staged(folder / MARK, overwrite=True) as draft:
             draft.write_text(json.dumps({"format": FORMAT}))
     remove_unfinished(folder)
 
 
-def _spread(jobs: list[_Job], cluster: Any, most: int = _PAIRS_A_TASK) -> Iterator[tuple[_Job, Row]]:
+def _spread(jobs: list[Job], cluster: Any, most: int = _PAIRS_A_TASK) -> Iterator[tuple[Job, Row]]:
     """Each job's outcome from a cluster. The pairs of a task that kills its workers are tried again alone."""
     threads = max(sum(cluster.nthreads().values()), 1)
     size = min(len(jobs) // (_TASKS_A_THREAD * threads) + 1, most)
     tasks = ((own := jobs[start : start + size], (own,)) for start in range(0, len(jobs), size))
-    for own, outcomes in completed(_run_task, tasks, cluster, lambda error: [_failure(error)]):
+    for own, outcomes in completed(_run_task, tasks, cluster, lambda error: [failure(error)]):
         yield from zip(own, outcomes, strict=True) if len(outcomes) == len(own) else _spread(own, cluster, 1)
 
 
-def _run_task(jobs: list[_Job]) -> list[Row]:
+def _run_task(jobs: list[Job]) -> list[Row]:
     return list(_run(jobs))
 
 
-def _run(jobs: list[_Job]) -> Iterator[Row]:
+def _run(jobs: list[Job]) -> Iterator[Row]:
     """Each job's outcome. While some pairs are aligned, later ones are read and earlier ones written."""
     if not jobs:
         return
@@ -198,43 +165,6 @@ def _run(jobs: list[_Job]) -> Iterator[Row]:
     inputs = (PairInputs(*(own[name] for name in PairInputs._fields)) for own in given)
     results = (result for _, result in register_each(inputs, settings))
     waves = one_ahead(iter(lambda: list(islice(results, _WRITTEN_AT_ONCE)), []))
-    yield from threaded(lambda own: _publish(*own), zip(jobs, keys, chain.from_iterable(waves), strict=True))
-
-
-def _publish(job: _Job, key: str, result: Outcome) -> Row:
-    try:
-        (job.folder / _MARK).unlink(missing_ok=True)
-        remove_unfinished(job.folder)
-        if lacking := [role for role in _IMAGES[:2] if role not in job.paths]:
-            raise InputError(f"the row has no {lacking[0]} image")
-        if isinstance(result, Exception):
-            raise result
-        save(result, job.folder, report=job.report, overwrite=True)
-        outcome: Row = {
-            "status": "done" if result.reliable else "doubtful",
-            "reliable": result.reliable,
-            "margin": result.margin,
-            "reason": result.reason,
-        }
-        outcome |= {"matrix": json.dumps(result.transform.matrix.tolist()), "unit": result.transform.unit}
-        files = sorted(path.name for path in job.folder.iterdir())
-        (job.folder / _MARK).write_text(
-            json.dumps({"format": FORMAT, "key": key, "files": files, "outcome": outcome})
-        )
-    except Exception as error:  # whatever one pair does, the others go on
-        _discard(job)
-        return _failure(error)
-    return outcome
-
-
-def _discard(job: _Job) -> None:
-    """Results from before a pair's files changed would now be wrong."""
-    with suppress(FileError):
-        outdated = check_folder(job.folder, overwrite=True, inputs=map(Path, job.paths.values()))
-        if job.folder.exists():
-            with staged_folder(job.folder, replacing=outdated):
-                pass
-
-
-def _failure(error: Exception) -> Row:
-    return {"status": "error", "reliable": False, "error": str(error) or type(error).__name__}
+    yield from threaded(
+        lambda own: own[0].publish(*own[1:]), zip(jobs, keys, chain.from_iterable(waves), strict=True)
+    )
