@@ -13,7 +13,8 @@ from gpureg.errors import InputError, TooLargeError
 from gpureg.geometry.grids import Grids
 from gpureg.geometry.worlds import share_world
 from gpureg.imaging.features import FeatureBatch, grey_batch
-from gpureg.imaging.grey import Grey, pixel_batch
+from gpureg.imaging.grey import Grey, check_channel, pixel_batch
+from gpureg.imaging.resampling import mask_on
 from gpureg.interchange import host_array
 from gpureg.io.images import ImageLike, as_image, as_mask
 from gpureg.memory import require_memory
@@ -74,10 +75,13 @@ class Scorer:
         default = AllPixels() if samples is None else RandomPixels(count=samples)
         points = method("sampling", sampling or default, SAMPLINGS, Sampling)
         require_integer("seed", seed, 0)
-        world = share_world(as_image(fixed, "the fixed image"), as_image(moving, "the moving image"))
-        masks = as_mask(fixed_mask, "the fixed mask"), as_mask(moving_mask, "the moving mask")
-        greys = [Grey.of(image, mask, channel) for image, mask in zip(world[:2], masks, strict=True)]
+        images = as_image(fixed, "the fixed image"), as_image(moving, "the moving image")
+        world = share_world(*images)
         self.backend, self._side = get_backend(backend), world.fixed.ndim + 1
+        masks = as_mask(fixed_mask, "the fixed mask"), as_mask(moving_mask, "the moving mask")
+        check_channel(channel, *images)
+        placed = [mask_on(mask, image, self.backend) for mask, image in zip(masks, images, strict=True)]
+        greys = [Grey.of(image, mask, channel) for image, mask in zip(world[:2], placed, strict=True)]
         with self.backend.active():
             first, second = (self.metric.features(whole_image(grey, self.backend)) for grey in greys)
             drawn = DrawnSamples(points, first, np.ones(1, int), np.array([seed]))

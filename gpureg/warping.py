@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError
-from gpureg.geometry.grid import PIXEL, Grid
+from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.transform import Transform
-from gpureg.geometry.worlds import in_world_of, share_world
+from gpureg.geometry.worlds import are_comparable, in_world_of, share_world
 from gpureg.imaging.resampling import resample
 from gpureg.io.images import ImageLike, as_image
 from gpureg.io.transforms import TransformLike, as_transform, load_transform
@@ -66,7 +66,7 @@ def _placed(image: Image, registered: Grid) -> Grid:
     """Where an image lies in the world of the one that was registered."""
     if image.ndim != registered.ndim:
         raise InputError(f"{image.name} is {image.ndim}D, but the transform is {registered.ndim}D")
-    if PIXEL not in (image.grid.unit, registered.unit):
+    if are_comparable(image.grid, registered):
         return in_world_of(registered, image, "the transform")
     if image.grid.shape != registered.shape:
         raise InputError(

@@ -25,6 +25,7 @@ def apply(
         Path | None, Option(help="An image whose grid the output takes; a .tfm has none.")
     ] = None,
     axes: common.Axes = None,
+    series: common.Series = None,
     backend: common.Backend = "auto",
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
@@ -46,7 +47,7 @@ def apply(
         what = f"{len(points.coordinates)} points in {points.stated_in or 'the physical space of ITK'}"
     else:
         check_writable(output)
-        image, what = gpureg.read(source, axes=axes), "the image"
+        image, what = gpureg.read(source, axes=axes, series=series), "the image"
         warped = gpureg.apply(
             transform,
             image,

@@ -31,6 +31,8 @@ def register(
     moving_mask: Annotated[Path | None, Option(help="Non-zero on the moving pixels to use.")] = None,
     channel: common.Channel = None,
     axes: common.Axes = None,
+    fixed_series: common.Series = None,
+    moving_series: common.Series = None,
     interpolation: Annotated[str, Option(help="nearest, linear or cubic.")] = "linear",
     fill: common.Fill = None,
     backend: common.Backend = "auto",
@@ -46,8 +48,8 @@ def register(
     choose("interpolation", interpolation, INTERPOLATIONS)
     check_folder(output, overwrite=overwrite, inputs=(fixed, moving, fixed_mask, moving_mask, initial))
     result = gpureg.register(
-        gpureg.read(fixed, axes=axes),
-        gpureg.read(moving, axes=axes),
+        gpureg.read(fixed, axes=axes, series=fixed_series),
+        gpureg.read(moving, axes=axes, series=moving_series),
         transform,
         metric=metric,
         optimizer=optimizer,

@@ -12,6 +12,8 @@ from gpureg.errors import InputError
 from gpureg.geometry.matrices import from_blocks, homogeneous, is_affine, is_invertible, project, unit_corners
 
 PIXEL = "px"
+MAP_UNIT = "map unit"  # of a map that names no projection
+RELATIVE = "relative"  # of an image that states its voxels' proportions but no unit
 METRES = {"pm": 1e-12, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}
 
 

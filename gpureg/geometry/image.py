@@ -58,6 +58,7 @@ class Image:
             array: The pixels.
             axes: One of `yx`, `yxc`, `cyx`, `zyx`, `zyxc`, `czyx` and `zcyx`. By default the last
                 of three axes holds channels if it is at most 4 long, as does the last of four.
+                Three such channels are colour, and so are four of 8 bits, the last being alpha.
                 A volume of one slice is 2D.
             grid: The geometry. By default the world is the pixel grid.
             nodata: The value that marks a missing pixel.
@@ -77,7 +78,9 @@ class Image:
             channel_axis = channel_axis and channel_axis - 1
         if placed:
             grid.check(name)
-        colour = channel_axis == grid.ndim == 2 and pixels.shape[-1] in (3, 4)
+        colour = channel_axis == grid.ndim == 2 and pixels.shape[-1] in (
+            (3, 4) if pixels.dtype == np.uint8 else (3,)
+        )
         return cls(pixels, grid, channel_axis, colour, nodata, name)
 
     @property

@@ -10,7 +10,7 @@ from gpureg.arrays import DeviceArray, Floats, computable, is_on_gpu, to_host
 from gpureg.backends.batches import PixelBatch
 from gpureg.backends.protocol import Backend, Window
 from gpureg.errors import InputError
-from gpureg.geometry.grid import Grid
+from gpureg.geometry.grid import PIXEL, Grid
 from gpureg.geometry.image import Image
 
 LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # ITU-R BT.709
@@ -106,6 +106,19 @@ def channel_index(channel: int | str, count: int, names: Sequence[str], colour: 
         return lowered.index(str(channel).lower())
     known = f" or {', '.join(names)}" if names else ""
     raise InputError(f"{owner} has no channel {channel!r}; choose from 0 to {count - 1}{known}")
+
+
+def check_channel(channel: int | str | None, fixed: Image, moving: Image) -> None:
+    """Raise if a channel is asked of two images that have none, as when channels were taken for slices."""
+    if channel is None or any(image.pixels.shape[-1] > 1 for image in (fixed, moving)):
+        return
+    may_be_channels = fixed.ndim == 3 and fixed.grid.unit == PIXEL
+    own = {"0", *(name.lower() for image in (fixed, moving) for name in image.channel_names)}
+    if may_be_channels or str(channel).lower() not in own:
+        raise InputError(
+            f"neither image has channels, so there is no channel {channel!r}; if the first axis of "
+            f"{fixed.grid.shape} holds them, pass --axes cyx, or axes= to gpureg.read or Image.from_array"
+        )
 
 
 def _mask_values(mask: Image, image: Image) -> DeviceArray:

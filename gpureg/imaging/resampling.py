@@ -14,6 +14,7 @@ from gpureg.backends.reference.interpolation import representable
 from gpureg.errors import InputError, choose
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
+from gpureg.geometry.worlds import are_comparable, in_world_of
 from gpureg.memory import require_memory
 
 INTERPOLATIONS = {"nearest": 0, "linear": 1, "cubic": 3}
@@ -90,3 +91,16 @@ def _checked_fill(fill: ArrayLike, image: Image) -> Floats:
     if dtype.kind != "f" and not ((values >= low) & (values <= high) & (values == np.round(values))).all():
         raise InputError(f"fill {fill!r} cannot be stored in {image.name}, which is {dtype}")
     return values
+
+
+def mask_on(mask: Image | None, image: Image, backend: Backend) -> Image | None:
+    """A mask of another shape, brought onto the image's grid through their geometry."""
+    if (
+        mask is None
+        or mask.ndim != image.ndim
+        or mask.grid.shape == image.grid.shape
+        or not are_comparable(mask.grid, image.grid)
+    ):
+        return mask
+    pixel_matrix = in_world_of(image.grid, mask, image.name).to_pixels @ image.grid.to_world
+    return replace(resample(mask, pixel_matrix, image.grid, "nearest", 0, backend), name=mask.name)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from gpureg.errors import FileError, GpuregError, InputError, MissingFileError
 from gpureg.geometry.grid import PIXEL, Grid
 from gpureg.geometry.image import Image
+from gpureg.io.formats import world_file
 from gpureg.io.staging import staged
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -29,31 +30,41 @@ _WRITTEN = {
 _ONLY_READ = {
     "tiff": (".svs", ".tf8"),
     "picture": (".gif", ".webp", ".pgm", ".ppm"),
-    "itk": (".nhdr", ".mhd", ".dcm"),
+    "nifti": (".mgz", ".mgh"),
+    "itk": (".nhdr", ".mhd"),
+    "dicom": (".dcm", ".ima"),
 }
 WRITERS = {suffix: module for module, suffixes in _WRITTEN.items() for suffix in suffixes}
 READERS = WRITERS | {suffix: module for module, suffixes in _ONLY_READ.items() for suffix in suffixes}
 
 
-def read(path: PathLike, *, axes: str | None = None) -> Image:
+def read(path: PathLike, *, axes: str | None = None, series: int | None = None) -> Image:
     """Read an image with its geometry. Stored slopes and intercepts are applied.
 
     Args:
-        path: A picture, TIFF (plain, OME, ImageJ or GeoTIFF), NIfTI, NRRD, MetaImage, DICOM or
-            `.npy` file, or a folder that holds an OME-Zarr image or one DICOM series.
+        path: A picture, TIFF (plain, OME, ImageJ or GeoTIFF), NIfTI, MGZ, NRRD, MetaImage, DICOM
+            or `.npy` file, or a folder that holds an OME-Zarr image or DICOM series.
         axes: The layout of a `.npy`, TIFF or OME-Zarr array, as in `Image.from_array`, where the
             file does not say or says wrongly.
+        series: Which image, counted from 0, of a TIFF or a DICOM folder that holds several.
     """
     path = Path(path)
     with reading(path):
         module = READERS.get(suffix_of(path))
         if path.is_dir():
             module = "ome_zarr" if (path / "zarr.json").exists() or (path / ".zattrs").exists() else "dicom"
+        if module is None and _has_dicom_prefix(path):
+            module = "dicom"
         if module is None:
             raise InputError(
                 f"{path} is of no known image type; gpureg reads {', '.join(READERS)} and DICOM folders"
             )
-        image: Image = _format(module).read(path, axes)
+        options = {"series": series} if module in ("tiff", "dicom") else {}
+        if series and not options:
+            raise InputError(f"{path} has no series {series!r}; it holds one image")
+        image: Image = _format(module).read(path, axes, **options)
+        if module in ("tiff", "picture"):
+            image = world_file.placed(image, path)
     return replace(image, path=path)
 
 
@@ -162,6 +173,12 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:  # every decoder has exceptions of its own
         cause = " ".join(str(error).rpartition("ERROR: ")[2].split()) or type(error).__name__
         raise InputError(f"cannot read {path}: {cause}") from error
+
+
+def _has_dicom_prefix(path: Path) -> bool:
+    """Scanners and discs give DICOM files any name."""
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
 
 
 def _format(module: str) -> Any:

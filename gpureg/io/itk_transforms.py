@@ -1,5 +1,6 @@
 """Transforms for ITK, Slicer, ANTs and elastix, in the space that ITK itself gives the image files."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +33,21 @@ def itk_grid(image: Image) -> Grid:
             axes = [*range(min(read.ndim, own.ndim)), read.ndim]
             if len(axes) == own.ndim + 1 or own.shape[0] == 1:
                 own = Grid(own.shape[1 - len(axes) :], read.to_world[np.ix_(axes, axes)])
-    return Grid(own.shape, own.to_world, "mm")
+    return Grid(
+        own.shape,
+        own.to_world @ _to_stored(image.path) if image.path and kind == "picture" else own.to_world,
+        "mm",
+    )
+
+
+def _to_stored(path: Path) -> Floats:
+    """The matrix from a picture's pixels as shown to those as stored: ITK ignores their EXIF orientation."""
+    from gpureg.io.formats.picture import open_header, orientation, upright
+
+    with open_header(path) as picture:
+        corners = np.array([[(x, y) for x in (0, picture.width - 1)] for y in (0, picture.height - 1)], float)
+        (origin, right), (below, _) = upright(corners, orientation(picture))
+    return homogeneous(np.sign([right - origin, below - origin]).T, origin)
 
 
 def _has_unit_pixels(path: Path, kind: str, grid: Grid) -> bool:
@@ -93,6 +108,10 @@ def read_itk_transform(path: Path) -> Transform:
     """Any linear transform that ITK reads."""
     import SimpleITK as sitk
 
+    if re.fullmatch(rb"(\s*[-+.\de]+\s){16}\s*", path.read_bytes()[:2048] + b" "):
+        raise ValueError(
+            "it is a bare 4 x 4 matrix, as FLIRT writes; convert it for ITK, as c3d_affine_tool does"
+        )
     transform = sitk.ReadTransform(str(path))
     if not transform.IsLinear():
         raise ValueError("it holds a deformable transform; only linear ones can be used")

@@ -22,7 +22,8 @@ from gpureg.geometry.image import Image
 from gpureg.geometry.models import MODELS, Model, get_model
 from gpureg.geometry.transform import Transform
 from gpureg.geometry.worlds import share_world
-from gpureg.imaging.grey import Grey
+from gpureg.imaging.grey import Grey, check_channel
+from gpureg.imaging.resampling import mask_on
 from gpureg.io.images import ImageLike, as_image, as_mask
 from gpureg.io.transforms import TransformLike, as_transform
 from gpureg.recipe import Recipe
@@ -96,8 +97,10 @@ class RegistrationProblem(NamedTuple):
         get_model(settings.model.name, fixed.ndim)
         start = None if inputs.initial is None else as_transform(inputs.initial, fixed, moving).matrix
         masks = as_mask(inputs.fixed_mask, "the fixed mask"), as_mask(inputs.moving_mask, "the moving mask")
+        check_channel(settings.channel, *images)
+        placed = [mask_on(mask, image, settings.backend) for mask, image in zip(masks, images, strict=True)]
         with settings.backend.active():  # masks that are on a card are combined there
-            greys = _grey(fixed, masks[0], settings.channel), _grey(moving, masks[1], settings.channel)
+            greys = _grey(fixed, placed[0], settings.channel), _grey(moving, placed[1], settings.channel)
         paths = [image.path for image in (*images, *masks) if image and image.path]
         paths += [Path(inputs.initial)] if isinstance(inputs.initial, str | os.PathLike) else []
         return cls(images, greys, start, inputs.seed % 2**63, notes, tuple(map(Path.absolute, paths)))

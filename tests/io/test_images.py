@@ -128,7 +128,7 @@ def test_a_dicom_folder_with_a_gap_or_two_series_is_refused(tmp_path):
     sorted(write_dicom(tmp_path, VOLUME).iterdir())[2].unlink()
     with pytest.raises(ValueError, match="unevenly spaced"):
         gpureg.read(tmp_path)
-    with pytest.raises(ValueError, match="2 DICOM series"):
+    with pytest.raises(ValueError, match=r"2 series \(0: CT of \d files"):
         gpureg.read(write_dicom(tmp_path, VOLUME))
 
 

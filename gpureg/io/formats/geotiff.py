@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from gpureg.extras import import_extra
-from gpureg.geometry.grid import Grid
+from gpureg.geometry.grid import MAP_UNIT, Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import translation
 from gpureg.memory import require_memory
 
-UNKNOWN_UNIT = "map unit"
 _CENTRE = translation(np.full(2, 0.5))  # GDAL counts from a pixel's corner
 _COLOURS = (["red", "green", "blue"], ["red", "green", "blue", "alpha"], ["gray", "alpha"])
 
@@ -30,7 +29,7 @@ def read(path: Path, _axes: str | None) -> Image:
             nodata = None if nodata is None else np.nan
         grid = Grid.of_pixels(file.shape)
         if not file.transform.is_identity:
-            unit = file.crs.units_factor[0] if file.crs else UNKNOWN_UNIT
+            unit = file.crs.units_factor[0] if file.crs else MAP_UNIT
             to_world = np.array(tuple(file.transform)).reshape(3, 3) @ _CENTRE
             grid = Grid(
                 file.shape,

@@ -1,4 +1,4 @@
-"""NRRD, MetaImage and single DICOM files, through SimpleITK. The world is LPS millimetres."""
+"""NRRD, MetaImage and the pixels of DICOM files, through SimpleITK. The world is LPS millimetres."""
 
 import re
 from dataclasses import replace

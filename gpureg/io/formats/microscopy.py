@@ -7,7 +7,7 @@ import numpy as np
 
 from gpureg.arrays import Pixels
 from gpureg.errors import InputError
-from gpureg.geometry.grid import METRES, PIXEL, Grid
+from gpureg.geometry.grid import METRES, PIXEL, RELATIVE, Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import homogeneous
 
@@ -15,6 +15,8 @@ UNIT_NAMES = {"pm": "picometer", "nm": "nanometer", "um": "micrometer", "mm": "m
 UNIT_NAMES |= {"cm": "centimeter", "m": "meter", "km": "kilometer"}
 _SPELLINGS = {name: unit for unit, name in UNIT_NAMES.items()} | {unit: unit for unit in METRES}
 _SPELLINGS |= dict.fromkeys(("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "\\u00b5m", "micron"), "um")
+_ANGSTROM = ("\N{LATIN SMALL LETTER A WITH RING ABOVE}", "\\u00c5", "\\u212b", "angstrom")
+_CONVERTED = dict.fromkeys(_ANGSTROM, (0.1, "nm")) | dict.fromkeys(("in", "inch", "inche"), (25.4, "mm"))
 
 Length = tuple[float, str | None]
 
@@ -22,6 +24,13 @@ Length = tuple[float, str | None]
 def length_unit(spelling: str | None) -> str | None:
     """The unit that a file's word stands for, if it is a metric length."""
     return _SPELLINGS.get(str(spelling).strip().lower().removesuffix("s").replace("metre", "meter"))
+
+
+def metric(length: Length) -> Length:
+    """The length in a metric unit, or with no unit if its own is unknown."""
+    size, spelling = length
+    factor, unit = _CONVERTED.get(str(spelling).strip().lower().removesuffix("s"), (1, length_unit(spelling)))
+    return size * factor, unit
 
 
 def from_named_axes(pixels: Pixels, letters: str, axes: str | None, name: str) -> Image:
@@ -45,15 +54,15 @@ def from_named_axes(pixels: Pixels, letters: str, axes: str | None, name: str) -
 
 def sized_grid(shape: tuple[int, ...], sizes: Sequence[Length], origin: Sequence[float] = (0, 0, 0)) -> Grid:
     """The grid with these pixel sizes along x, y and z. Slices of no stated size are as thick as wide."""
-    unit, ndim = length_unit(sizes[0][1]), len(shape)
-    if unit is None:
-        return Grid.of_pixels(shape)
-    factors = np.array([METRES[length_unit(spelling) or unit] / METRES[unit] for _, spelling in sizes[:ndim]])
+    ndim = len(shape)
+    scales, units = zip(*(metric((1.0, spelling)) for _, spelling in sizes[:ndim]), strict=True)
+    unit = units[0]
+    factors = np.array(scales) * [METRES[own] / METRES[unit] if own and unit else 1 for own in units]
     spacing = np.array([size for size, _ in sizes[:ndim]], float) * factors
-    if np.isnan(spacing[0]):
-        return Grid.of_pixels(shape)
     spacing[np.isnan(spacing)] = spacing[0]
-    return Grid(shape, homogeneous(np.diag(spacing), np.array(origin[:ndim]) * factors), unit)
+    if np.isnan(spacing[0]) or (unit is None and np.allclose(spacing, spacing[0], atol=0)):
+        return Grid.of_pixels(shape)
+    return Grid(shape, homogeneous(np.diag(spacing), np.array(origin[:ndim]) * factors), unit or RELATIVE)
 
 
 def has_size(grid: Grid) -> bool:

@@ -1,4 +1,4 @@
-"""NIfTI, through nibabel, which keeps a sheared header. The world is LPS millimetres."""
+"""NIfTI and MGZ, through nibabel, which keeps a sheared header. The world is LPS millimetres."""
 
 from dataclasses import replace
 from math import prod
@@ -23,13 +23,13 @@ def read(path: Path, _axes: str | None) -> Image:
     file: Any = nibabel.load(path, mmap=False)
     stored, scaled = file.get_data_dtype(), (file.dataobj.slope, file.dataobj.inter) != (1, 0)
     dtype = np.result_type(stored, np.float32) if scaled else stored
-    require_memory(str(path), prod(file.shape) * dtype.itemsize)
+    require_memory(str(path), prod(map(int, file.shape)) * dtype.itemsize)
     values = file.dataobj.get_unscaled()
     if scaled:
         values = values * dtype.type(file.dataobj.slope) + dtype.type(file.dataobj.inter)
     if stored.names:
         values = structured_to_unstructured(values)
-    size = (*file.shape, 1, 1)[:3]
+    size = (*map(int, file.shape), 1, 1)[:3]
     pixels = values.reshape((*size, -1), order="F").transpose(2, 1, 0, 3)
     pixels = pixels[..., 0] if pixels.shape[-1] == 1 else pixels
     grid = Grid(size[::-1], _to_world(file), "mm")
@@ -38,6 +38,8 @@ def read(path: Path, _axes: str | None) -> Image:
 
 
 def _to_world(file: Any) -> Floats:
+    if isinstance(file, nibabel.MGHImage):
+        return np.asarray(_RAS_TO_LPS @ file.affine)
     header, millimetres = file.header, _MILLIMETRES.get(file.header.get_xyzt_units()[0], 1.0)
     placed = header["sform_code"] or header["qform_code"]
     to_world = _RAS_TO_LPS @ file.affine if placed else np.diag([*header["pixdim"][1:4], 1.0])

@@ -26,13 +26,11 @@ def read(path: Path, axes: str | None) -> Image:
         if picture.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits
             from imagecodecs import png_decode
 
-            pixels, exif = png_decode(path.read_bytes()), Pillow.Exif()
-            exif.load(picture.info.get("exif", b""))
+            pixels = png_decode(path.read_bytes())
         else:
             mode = "L" if picture.mode == "1" else "RGBA" if picture.has_transparency_data else "RGB"
             pixels = np.asarray(picture if picture.mode in _AS_STORED else picture.convert(mode))
-            exif = picture.getexif()
-    pixels = upright(pixels, exif.get(_EXIF_ORIENTATION, 1))
+        pixels = upright(pixels, orientation(picture))
     image = Image.from_array(pixels, axes="yxc"[: pixels.ndim], name=str(path))
     return replace(image, colour=pixels.ndim == 3)
 
@@ -40,9 +38,7 @@ def read(path: Path, axes: str | None) -> Image:
 def header_layout(path: Path) -> tuple[tuple[int, int, int], np.dtype[Any]]:
     """The height, width and samples without alpha, and the dtype, that `read` will give."""
     with open_header(path) as picture, path.open("rb") as file:
-        exif = Pillow.Exif()
-        exif.load(picture.info.get("exif", b""))
-        width, height = picture.size[:: -1 if exif.get(_EXIF_ORIENTATION, 1) in (5, 6, 7, 8) else 1]
+        width, height = picture.size[:: -1 if orientation(picture) in (5, 6, 7, 8) else 1]
         if picture.format == "PNG":
             depth, kind = file.read(26)[24:]
             return (height, width, 3 if kind & 2 else 1), np.dtype(np.uint16 if depth == 16 else np.uint8)
@@ -60,6 +56,15 @@ def open_header(path: Path) -> Pillow.Image:
             return Pillow.open(path)
         finally:
             Pillow.MAX_IMAGE_PIXELS = limit
+
+
+def orientation(picture: Pillow.Image) -> int:
+    """The EXIF orientation, from the header alone: Pillow's `getexif` would decode a whole PNG."""
+    if picture.format != "PNG":
+        return int(picture.getexif().get(_EXIF_ORIENTATION, 1))
+    exif = Pillow.Exif()
+    exif.load(picture.info.get("exif", b""))
+    return int(exif.get(_EXIF_ORIENTATION, 1))
 
 
 def upright(pixels: Pixels, orientation: int, y: int = 0) -> Pixels:

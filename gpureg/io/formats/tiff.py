@@ -1,6 +1,7 @@
 """TIFF, BigTIFF, OME-TIFF and ImageJ TIFF. A GeoTIFF is handed on."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,29 +15,35 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from gpureg.arrays import Pixels
-from gpureg.geometry.grid import Grid
+from gpureg.geometry.grid import MAP_UNIT, Grid
 from gpureg.geometry.image import Image
 from gpureg.io.formats import geotiff
-from gpureg.io.formats.microscopy import Length, from_named_axes, has_size, sized_grid
+from gpureg.io.formats.microscopy import Length, from_named_axes, has_size, metric, sized_grid
 from gpureg.io.formats.picture import upright
+from gpureg.io.formats.tiff_series import own_series
 from gpureg.io.staging import checked_file
 from gpureg.memory import require_memory
 
 _GDAL_NODATA = 42113
+_DAMAGE = re.compile("page offset|missing|corrupted|failed to read (?!display settings|comments)")
+_GEO_TAGS = (33550, 34264, 34735)  # a pixel scale, a matrix, a projection: any one places the image on a map
+_LEAST_PIXELS_A_CM = 500  # microscopes state their pixel size so; lower densities are print settings
 _CLASSIC_BYTES = 2**32 - 2**25  # what fits without BigTIFF, with room for the tags
 
 
-def read(path: Path, axes: str | None) -> Image:
+def read(path: Path, axes: str | None, series: int | None = None) -> Image:
     with opened(path) as file:
-        page, series = file.pages.first, file.series[0]
-        if page.is_geotiff:
+        place, own = own_series(file, path, series)
+        page = own.keyframe
+        if place == 0 and any(tag in page.tags for tag in _GEO_TAGS):
             return geotiff.read(path, axes)
-        require_memory(str(path), series.nbytes)
-        pixels, letters = _as_shown(series.asarray(), series.axes, file)
-        sizes, names = pixel_sizes(file, ome := ome_pixels(file)), channel_names(ome)
+        require_memory(str(path), own.nbytes)
+        pixels, letters = _as_shown(own.asarray(), own.axes, file, page)
+        sizes, names = pixel_sizes(file, ome := ome_pixels(file, place)), channel_names(ome)
         nodata = page.nodata if _GDAL_NODATA in page.tags else None
+        has_alpha = any(page.extrasamples) and not _is_bare_array(file)
     image = from_named_axes(pixels, letters, axes, str(path))
-    channels, has_alpha = image.pixels.shape[-1], any(page.extrasamples)
+    channels = image.pixels.shape[-1]
     colour = "S" in letters and channels - has_alpha in (1, 3) and page.photometric != PHOTOMETRIC.SEPARATED
     colour &= has_alpha or page.photometric != PHOTOMETRIC.MINISBLACK
     grid = sized_grid(image.grid.shape, sizes)
@@ -52,20 +59,21 @@ def read(path: Path, axes: str | None) -> Image:
 
 @contextmanager
 def opened(path: Path, **options: Any) -> Iterator[tifffile.TiffFile]:
-    """Raise on a damaged file, where tifffile would log the damage and go on with part of it."""
+    """Raise on a damaged file, where tifffile would log the damage and go on with part of it.
+
+    Micro-Manager's own index is not followed: it would join the positions of all the files beside this one.
+    """
     reader, damage = threading.get_ident(), []
 
     def intercept(record: logging.LogRecord) -> bool:
         message = record.getMessage()
-        if record.thread == reader and any(
-            sign in message for sign in ("page offset", "missing", "corrupted", "failed to read")
-        ):
+        if record.thread == reader and _DAMAGE.search(message):
             damage.append(message.partition("> ")[2] or message)
         return record.thread != reader
 
     tifffile.logger().addFilter(intercept)
     try:
-        with tifffile.TiffFile(path, **options) as file:
+        with tifffile.TiffFile(path, is_mmstack=False, **options) as file:
             yield file
     finally:
         tifffile.logger().removeFilter(intercept)
@@ -80,8 +88,13 @@ def is_plain(file: tifffile.TiffFile) -> bool:
     return direct and not any(page.extrasamples) and page.tags.valueof("Orientation", 1) == 1
 
 
-def _as_shown(pixels: Pixels, letters: str, file: tifffile.TiffFile) -> tuple[Pixels, str]:
-    page = file.pages.first
+def _is_bare_array(file: tifffile.TiffFile) -> bool:
+    """Whether tifffile only guessed that four channels are RGBA, as it does for an array with no axes."""
+    page, unnamed = file.pages.first, file.is_shaped and "axes" not in (file.shaped_metadata or [{}])[0]
+    return unnamed and page.samplesperpixel == 4 and (page.dtype != np.uint8 or page.axes != "YXS")
+
+
+def _as_shown(pixels: Pixels, letters: str, file: tifffile.TiffFile, page: Any) -> tuple[Pixels, str]:
     # In a microscopy file a palette is only a display setting.
     if (
         page.photometric == PHOTOMETRIC.PALETTE
@@ -95,21 +108,28 @@ def _as_shown(pixels: Pixels, letters: str, file: tifffile.TiffFile) -> tuple[Pi
     return upright(pixels, page.tags.valueof("Orientation", 1), letters.index("Y")), letters
 
 
-def ome_pixels(file: tifffile.TiffFile) -> ElementTree.Element | None:
-    """The first image's `Pixels` element, in an OME-TIFF."""
-    return ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels") if file.ome_metadata else None
+def ome_pixels(file: tifffile.TiffFile, place: int) -> ElementTree.Element | None:
+    """The `Pixels` element of one series, in an OME-TIFF."""
+    every = ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels") if file.ome_metadata else []
+    return every[place] if every and (place == 0 or len(every) == len(file.series)) else None
 
 
 def pixel_sizes(file: tifffile.TiffFile, ome: ElementTree.Element | None) -> list[Length]:
-    """Along x, y and z, from OME or ImageJ metadata. Plain DPI does not count."""
+    """Along x, y and z, from OME, ImageJ or Aperio metadata, or a microscope's pixels a centimetre."""
     if ome is not None:
         return [
             (float(ome.get(f"PhysicalSize{a}", "nan")), ome.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ"
         ]
-    imagej = file.imagej_metadata or {}
-    sizes = [1 / density if density else np.nan for density in file.pages.first.get_resolution()]
+    page, imagej = file.pages.first, file.imagej_metadata or {}
+    if aperio := file.is_svs and re.search(r"\|MPP\s*=\s*(\d*[.,]?\d+)", page.description):
+        return [(float(aperio[1].replace(",", ".")), "um")] * 3
+    sizes = [1 / density if density else np.nan for density in page.get_resolution()]
     units = [imagej.get(key, imagej.get("unit")) for key in ("unit", "yunit", "zunit")]
-    return list(zip([*sizes, imagej.get("spacing", 1)], units, strict=True))
+    is_dpi = units[0] == "inch" and "spacing" not in imagej
+    if metric((1, units[0]))[1] and not is_dpi:
+        return list(zip([*sizes, imagej.get("spacing", 1)], units, strict=True))
+    is_fine = page.resolutionunit == tifffile.RESUNIT.CENTIMETER and max(sizes) <= 1 / _LEAST_PIXELS_A_CM
+    return [(1e4 * size if is_fine else np.nan, "um") for size in (*sizes, np.nan)]
 
 
 def channel_names(ome: ElementTree.Element | None) -> tuple[str, ...]:
@@ -119,7 +139,7 @@ def channel_names(ome: ElementTree.Element | None) -> tuple[str, ...]:
 
 
 def write(path: Path, image: Image) -> None:
-    if image.grid.crs is not None or image.grid.unit == geotiff.UNKNOWN_UNIT:
+    if image.grid.crs is not None or image.grid.unit == MAP_UNIT:
         return geotiff.write(path, image)
     pixels, letters = _pages(image)
     ome, metadata = described(path, letters, image.grid, image.channel_names)

@@ -20,12 +20,13 @@ class CziPlane:
 
     path: Path
     position: int
+    dtype: np.dtype[Any]  # one that holds every channel's values
 
     def read(self) -> Pixels:
         czifile = import_extra("czifile.czifile", "czi", f"reading {self.path}")
         with reading(self.path), czifile.CziFile(str(self.path)) as file:
             pixels = czifile.Segment(file._fh, self.position).data().data()
-            return np.asarray(pixels.reshape(pixels.shape[-3:]))
+            return np.asarray(pixels.reshape(pixels.shape[-3:]), self.dtype)
 
 
 def czi_tiles(path: Path) -> list[Tile]:
@@ -45,7 +46,7 @@ def czi_tiles(path: Path) -> list[Tile]:
     fields: dict[Any, dict[tuple[int, ...], Any]] = {}
     for block, start in zip(blocks, starts, strict=True):
         fields.setdefault(block.mosaic_index or 0, {})[tuple(start.get(axis, 0) for axis in "TCZ")] = block
-    tiles = []
+    tiles, dtype = [], np.result_type(*{np.dtype(block.dtype).base for block in blocks})
     for index, planes in sorted(fields.items()):
         first = planes[min(planes)]
         times, channels, depths = (len(set(axis)) for axis in zip(*planes, strict=True))
@@ -54,10 +55,10 @@ def czi_tiles(path: Path) -> list[Tile]:
         tiles.append(
             Tile(
                 f"{path.name}#{index}",
-                tuple(CziPlane(path, planes[key].file_position) for key in sorted(planes)),
+                tuple(CziPlane(path, planes[key].file_position, dtype) for key in sorted(planes)),
                 (times, channels, depths),
                 first.shape[-3:],
-                np.dtype(first.dtype).base,
+                dtype,
                 (path,),
                 names if len(names) == channels and all(names) else (),
                 tuple(step or steps[0] for step in steps) if steps[0] else None,

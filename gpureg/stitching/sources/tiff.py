@@ -12,7 +12,8 @@ import tifffile
 from gpureg.arrays import Pixels, computable
 from gpureg.geometry.grid import METRES
 from gpureg.io.formats import tiff
-from gpureg.io.formats.microscopy import length_unit
+from gpureg.io.formats.microscopy import length_unit, metric
+from gpureg.io.formats.tiff_series import own_series
 from gpureg.io.images import read, reading
 from gpureg.stitching.sources.plain import FilePlane, held_tile
 from gpureg.stitching.tiles import Tile
@@ -50,10 +51,10 @@ class RawPlane:
 
 def tiff_tiles(path: Path) -> list[Tile]:
     """One for each image that the OME metadata lists, or else one for the file."""
-    with tiff.opened(path, is_mmstack=False, omexml=_companion(path)) as file:
+    with tiff.opened(path, omexml=_companion(path)) as file:
         images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image") if file.ome_metadata else []
         if len(images) != len(file.series):
-            return [_tiff_tile(path, file, file.series[0], None)]
+            return [_tiff_tile(path, file, own_series(file, path)[1], None)]
         tiles = [
             _tiff_tile(path, file, series, image) for series, image in zip(file.series, images, strict=True)
         ]
@@ -100,8 +101,8 @@ def _tiff_tile(path: Path, file: Any, series: Any, ome: ElementTree.Element | No
         dtype = shown.dtype
     pixels = None if ome is None else ome.find("{*}Pixels")
     sizes = [
-        size * METRES[unit] * 1e6 if (unit := length_unit(word)) else np.nan
-        for size, word in tiff.pixel_sizes(file, pixels)
+        size * METRES[unit] * 1e6 if unit else np.nan
+        for size, unit in map(metric, tiff.pixel_sizes(file, pixels))
     ]
     spacing = None if np.isnan(sizes[0]) else tuple(np.nan_to_num(sizes, nan=sizes[0]).tolist())
     files = tuple(dict.fromkeys(plane.path for plane in planes))
