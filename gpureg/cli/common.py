@@ -22,9 +22,7 @@ Channel = Annotated[str | None, Option(help="The channel to match on, by name or
 Axes = Annotated[
     str | None, Option(help="How to take an array that does not say: yx, yxc, cyx, zyx, zyxc, czyx or zcyx.")
 ]
-Series = Annotated[
-    int | None, Option(help="Which image of a TIFF or DICOM folder that holds several, from 0.")
-]
+Series = Annotated[int | None, Option(help="Which image of a file or folder that holds several, from 0.")]
 Fill = Annotated[float | None, Option(help="The value outside the image. [default: no-data or background]")]
 Backend = Annotated[str, Option(help="auto, cuda, cuda:N, cpu or numpy.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread the work over.")]

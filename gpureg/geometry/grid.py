@@ -10,6 +10,7 @@ import numpy as np
 from gpureg.arrays import Flags, Floats, Shape
 from gpureg.errors import InputError
 from gpureg.geometry.matrices import from_blocks, homogeneous, is_affine, is_invertible, project, unit_corners
+from gpureg.geometry.metadata import NiftiSpace
 
 PIXEL = "px"
 MAP_UNIT = "map unit"  # of a map that names no projection
@@ -28,6 +29,7 @@ class Grid:
         crs: The map projection, if the world is a map.
         native: The file's own geometry, where this grid is a simpler stand-in: a one-slice volume
             taken as 2D, or an image measured in pixels. Files are written with it.
+        space: The codes and the qform of the NIfTI file that the grid is from.
     """
 
     shape: Shape
@@ -35,6 +37,7 @@ class Grid:
     unit: str = PIXEL
     crs: str | None = None
     native: "Grid | None" = None
+    space: NiftiSpace | None = None
 
     @classmethod
     def of_pixels(cls, shape: Shape) -> "Grid":
@@ -129,9 +132,11 @@ class Grid:
 
     def for_medical_file(self, kind: str) -> "Grid":
         """In millimetres, the only unit of a `kind` file. Pixels count as millimetres there."""
-        if self.unit != PIXEL and (self.crs or self.unit not in METRES):
+        if self.unit in (PIXEL, RELATIVE):
+            return self
+        if self.crs or self.unit not in METRES:
             raise InputError(f"a {kind} file cannot hold a map's geometry; use .tif")
-        return self if self.unit == PIXEL else self.in_unit("mm")
+        return self.in_unit("mm")
 
     def check(self, owner: str) -> None:
         """Raise unless the matrix fits the shape and can be inverted."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gpureg.arrays import DeviceArray, Pixels, to_host
 from gpureg.errors import InputError, choose
 from gpureg.geometry.grid import Grid
+from gpureg.geometry.metadata import NO_METADATA, Metadata
 from gpureg.interchange import real_array
 
 AXES = {"yx": (2, None), "yxc": (3, 2), "cyx": (3, 0), "zyx": (3, None)}
@@ -31,6 +32,7 @@ class Image:
         name: What messages call the image.
         channel_names: The channels' names, where the file gave them.
         path: The file or folder that it was read from.
+        metadata: Its channels' colours and wavelengths, and its frame interval.
     """
 
     pixels: DeviceArray = field(repr=False)
@@ -41,6 +43,7 @@ class Image:
     name: str = "the image"
     channel_names: tuple[str, ...] = ()
     path: Path | None = None
+    metadata: Metadata = NO_METADATA
 
     @classmethod
     def from_array(

@@ -46,20 +46,20 @@ def read(path: PathLike, *, axes: str | None = None, series: int | None = None) 
             or `.npy` file, or a folder that holds an OME-Zarr image or DICOM series.
         axes: The layout of a `.npy`, TIFF or OME-Zarr array, as in `Image.from_array`, where the
             file does not say or says wrongly.
-        series: Which image, counted from 0, of a TIFF or a DICOM folder that holds several.
+        series: Which image, counted from 0, of a TIFF, OME-Zarr or DICOM folder that holds several.
     """
     path = Path(path)
     with reading(path):
         module = READERS.get(suffix_of(path))
         if path.is_dir():
-            module = "ome_zarr" if (path / "zarr.json").exists() or (path / ".zattrs").exists() else "dicom"
+            module = "ome_zarr" if is_zarr(path) else "dicom"
         if module is None and _has_dicom_prefix(path):
             module = "dicom"
         if module is None:
             raise InputError(
                 f"{path} is of no known image type; gpureg reads {', '.join(READERS)} and DICOM folders"
             )
-        options = {"series": series} if module in ("tiff", "dicom") else {}
+        options = {"series": series} if module in ("tiff", "dicom", "ome_zarr") else {}
         if series and not options:
             raise InputError(f"{path} has no series {series!r}; it holds one image")
         image: Image = _format(module).read(path, axes, **options)
@@ -173,6 +173,11 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:  # every decoder has exceptions of its own
         cause = " ".join(str(error).rpartition("ERROR: ")[2].split()) or type(error).__name__
         raise InputError(f"cannot read {path}: {cause}") from error
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether it is a Zarr folder, of format 3 or 2."""
+    return (path / "zarr.json").exists() or (path / ".zattrs").exists()
 
 
 def _has_dicom_prefix(path: Path) -> bool:

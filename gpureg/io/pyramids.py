@@ -13,6 +13,7 @@ import numpy as np
 
 from gpureg.arrays import Pixels
 from gpureg.geometry.grid import Grid
+from gpureg.geometry.metadata import NO_METADATA, Metadata
 from gpureg.io.images import WRITERS, suffix_of
 from gpureg.io.staging import checked_file
 
@@ -31,6 +32,7 @@ class Canvas:
         samples: The values of a pixel in one plane: 3 for colour.
         dtype: Of the pixels.
         channel_names: If they are known.
+        metadata: The channels' colours and wavelengths, and the frame interval.
     """
 
     grid: Grid
@@ -39,6 +41,7 @@ class Canvas:
     samples: int
     dtype: np.dtype[Any]
     channel_names: tuple[str, ...] = ()
+    metadata: Metadata = NO_METADATA
 
     @property
     def extent(self) -> tuple[int, int, int]:
@@ -136,12 +139,14 @@ def _write_tiff(
     import tifffile
 
     from gpureg.io.formats.tiff import described
+    from gpureg.io.formats.tiff_metadata import ome_fields
 
     top = levels[0]
     leading = {letter: n for letter, n in zip("TCZ", top.extent, strict=True) if n > 1}
     samples = (top.samples,) * (top.samples > 1)
     letters = "".join(leading) + "YX" + "S" * len(samples)
-    ome, metadata = described(path, letters, top.grid, top.channel_names)
+    fields = ome_fields(top.channel_names, top.metadata, top.channels, timed=top.times > 1)
+    ome, metadata = described(path, letters, top.grid, fields)
     options: dict[str, Any] = {"dtype": top.dtype, "photometric": "rgb" if top.samples == 3 else "minisblack"}
     options |= {"planarconfig": "contig"} if samples else {}
     if tiled:
@@ -163,10 +168,10 @@ def _write_zarr(path: Path, levels: list[Canvas], pyramid: Iterator[Iterator[Pix
     from gpureg.io.formats import ome_zarr
 
     top = levels[0]
-    names = top.channel_names or ("red", "green", "blue") * (top.samples == 3 and top.channels == 1)
     channels = top.channels * top.samples
-    grids, names = [level.grid for level in levels], names if len(names) == channels else ()
-    arrays = ome_zarr.create(path, grids, channels, top.dtype, names, top.times)
+    is_rgb = (top.samples, top.channels) == (3, 1)
+    shown = ome_zarr.Shown.of(top.channel_names, top.metadata, channels, is_rgb=is_rgb)
+    arrays = ome_zarr.create(path, [level.grid for level in levels], channels, top.dtype, shown, top.times)
     has_axis = [n > 1 for n in (top.times, channels, top.extent[2])]
     for level, blocks, array in zip(levels, pyramid, arrays, strict=True):
         for (plane, (x, y), _), block in zip(level.blocks(), blocks, strict=True):

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from gpureg.errors import InputError
 from gpureg.geometry.grid import PIXEL, Grid
 from gpureg.geometry.image import Image
+from gpureg.geometry.metadata import NiftiSpace
 from gpureg.geometry.transform import Transform
 from gpureg.io.images import PathLike, reading
 from gpureg.io.itk_transforms import ITK_SUFFIXES, from_itk_space, read_itk_transform
@@ -75,7 +76,11 @@ def _grid_record(grid: Grid | None) -> dict[str, Any] | None:
     if grid is None:
         return None
     record = {"shape": [int(n) for n in grid.shape], "to_world": grid.to_world.tolist(), "unit": grid.unit}
-    return record | {"crs": grid.crs, "native": _grid_record(grid.native)}
+    return (
+        record
+        | {"crs": grid.crs, "native": _grid_record(grid.native)}
+        | ({"space": grid.space._asdict()} if grid.space else {})
+    )
 
 
 def _grid(record: dict[str, Any] | None) -> Grid | None:
@@ -84,6 +89,8 @@ def _grid(record: dict[str, Any] | None) -> Grid | None:
     shape, to_world = tuple(map(int, record["shape"])), np.array(record["to_world"], float)
     if min(shape) < 1:
         raise ValueError(f"a grid has shape {shape}")
-    grid = Grid(shape, to_world, record["unit"], record.get("crs"), _grid(record.get("native")))
+    stored = record.get("space")
+    space = NiftiSpace(**stored | {"to_qform": tuple(map(float, stored["to_qform"]))}) if stored else None
+    grid = Grid(shape, to_world, record["unit"], record.get("crs"), _grid(record.get("native")), space)
     (grid.flattened() if len(shape) == 3 and shape[0] == 1 else grid).check("a grid")
     return grid

@@ -8,6 +8,8 @@ import numpy as np
 from magicgui import widgets
 
 import gpureg
+from gpureg.geometry.grid import RELATIVE
+from gpureg.io.formats.microscopy import length_unit
 from gpureg.napari.job import JobWidget
 
 
@@ -37,9 +39,12 @@ class RegisterWidget(JobWidget):
             self.outcome.value = "Choose two different image layers."
             return
         scaled = any((layer.scale != 1).any() for layer in (fixed, moving))
+        unit = _unit(fixed) or _unit(moving) or RELATIVE
 
         def work(progress: Any) -> Any:
-            result = gpureg.register(_image(fixed, scaled), _image(moving, scaled), model, progress=progress)
+            result = gpureg.register(
+                _image(fixed, scaled, unit), _image(moving, scaled, unit), model, progress=progress
+            )
             return result, result.warp()
 
         def show(outcome: Any) -> str:
@@ -62,14 +67,22 @@ class RegisterWidget(JobWidget):
         self.start(lambda _: gpureg.save(result, folder, report=True), lambda _: f"Saved to {folder}.")
 
 
-def _image(layer: Any, scaled: bool) -> gpureg.Image:
-    """A layer's finest level. If either layer has a scale, both are measured by theirs."""
+def _unit(layer: Any) -> str | None:
+    return length_unit(str(layer.units[-1]))
+
+
+def _image(layer: Any, scaled: bool, unit: str = RELATIVE) -> gpureg.Image:
+    """A layer's finest level. If `scaled`, it is measured by its scale, in its own unit or else in `unit`."""
     pixels = np.asarray(layer.data[0] if layer.multiscale else layer.data)
     if layer.ndim > 3:
         raise gpureg.GpuregError(
             f"{layer.name} has {layer.ndim} dimensions; only 2D and 3D layers can be registered"
         )
-    grid = gpureg.Grid(pixels.shape[: layer.ndim], np.diag([*layer.scale[::-1], 1])) if scaled else None
+    grid = (
+        gpureg.Grid(pixels.shape[: layer.ndim], np.diag([*layer.scale[::-1], 1]), _unit(layer) or unit)
+        if scaled
+        else None
+    )
     return gpureg.Image.from_array(
         pixels, axes="zyx"[-layer.ndim :] + "c" * layer.rgb, grid=grid, name=layer.name
     )

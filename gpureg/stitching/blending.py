@@ -109,7 +109,16 @@ class Fusion:
         pixels = np.moveaxis(self.array(progress)[0], 0, -2).reshape(*canvas.grid.shape, -1)
         channel_axis = canvas.grid.ndim if pixels.shape[-1] > 1 else None
         colour = canvas.samples == 3 == pixels.shape[-1]
-        return Image(pixels, canvas.grid, channel_axis, colour, None, "the mosaic", canvas.channel_names)
+        return Image(
+            pixels,
+            canvas.grid,
+            channel_axis,
+            colour,
+            None,
+            "the mosaic",
+            canvas.channel_names,
+            metadata=canvas.metadata,
+        )
 
     def _corrections(self, channel: int, known: Pixels | None) -> tuple[Pixels | None, Floats | None]:
         """The (height, width, samples) flat field and the (n, samples) gains, as far as they are wanted."""

@@ -12,6 +12,7 @@ import numpy as np
 from gpureg.arrays import Pixels, computable, is_on_gpu
 from gpureg.errors import InputError
 from gpureg.geometry.grid import Grid
+from gpureg.geometry.metadata import NO_METADATA, Metadata
 from gpureg.io.pyramids import Canvas
 
 _LEAST_SIDE = 16
@@ -49,6 +50,7 @@ class Tile:
         channel_names: If they are known.
         spacing: The micrometres between pixels along x, y and z, if they are known.
         stage: The microscope's x and y for it, in pixels, if they are known.
+        metadata: Its channels' colours and wavelengths, and its frame interval.
     """
 
     name: str
@@ -60,6 +62,7 @@ class Tile:
     channel_names: tuple[str, ...] = ()
     spacing: tuple[float, ...] | None = None
     stage: tuple[float, float] | None = None
+    metadata: Metadata = NO_METADATA
 
     def canvas(self, shape: tuple[int, int], times: int | None = None) -> Canvas:
         """An image of this height and width, with the tile's planes, dtype and pixel size."""
@@ -68,7 +71,15 @@ class Tile:
         grid = Grid.of_pixels(whole)
         if self.spacing:
             grid = Grid(whole, np.diag([*(*self.spacing, self.spacing[0])[: len(whole)], 1]), "um")
-        return Canvas(grid, (times or 1) * own_times, channels, self.shape[2], self.dtype, self.channel_names)
+        return Canvas(
+            grid,
+            (times or 1) * own_times,
+            channels,
+            self.shape[2],
+            self.dtype,
+            self.channel_names,
+            self.metadata,
+        )
 
     def describe(self) -> str:
         """What must be alike in all the tiles of a scan."""

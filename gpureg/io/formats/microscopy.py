@@ -17,6 +17,8 @@ _SPELLINGS = {name: unit for unit, name in UNIT_NAMES.items()} | {unit: unit for
 _SPELLINGS |= dict.fromkeys(("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "\\u00b5m", "micron"), "um")
 _ANGSTROM = ("\N{LATIN SMALL LETTER A WITH RING ABOVE}", "\\u00c5", "\\u212b", "angstrom")
 _CONVERTED = dict.fromkeys(_ANGSTROM, (0.1, "nm")) | dict.fromkeys(("in", "inch", "inche"), (25.4, "mm"))
+SECONDS = dict.fromkeys(("s", "sec", "second"), 1.0) | dict.fromkeys(("ms", "msec", "millisecond"), 1e-3)
+SECONDS |= dict.fromkeys(("min", "minute"), 60.0) | dict.fromkeys(("h", "hr", "hour"), 3600.0)
 
 Length = tuple[float, str | None]
 

@@ -20,6 +20,7 @@ from gpureg.geometry.image import Image
 from gpureg.io.formats import geotiff
 from gpureg.io.formats.microscopy import Length, from_named_axes, has_size, metric, sized_grid
 from gpureg.io.formats.picture import upright
+from gpureg.io.formats.tiff_metadata import channel_names, ome_fields, read_metadata
 from gpureg.io.formats.tiff_series import own_series
 from gpureg.io.staging import checked_file
 from gpureg.memory import require_memory
@@ -39,7 +40,8 @@ def read(path: Path, axes: str | None, series: int | None = None) -> Image:
             return geotiff.read(path, axes)
         require_memory(str(path), own.nbytes)
         pixels, letters = _as_shown(own.asarray(), own.axes, file, page)
-        sizes, names = pixel_sizes(file, ome := ome_pixels(file, place)), channel_names(ome)
+        sizes, names = pixel_sizes(file, ome := ome_pixels(file, place)), channel_names(file, ome)
+        metadata = read_metadata(file, ome)
         nodata = page.nodata if _GDAL_NODATA in page.tags else None
         has_alpha = any(page.extrasamples) and not _is_bare_array(file)
     image = from_named_axes(pixels, letters, axes, str(path))
@@ -53,6 +55,7 @@ def read(path: Path, axes: str | None, series: int | None = None) -> Image:
         grid=grid,
         colour=colour and channels > 1,
         nodata=nodata,
+        metadata=metadata,
         channel_names=names if len(names) == channels else (),
     )
 
@@ -132,17 +135,14 @@ def pixel_sizes(file: tifffile.TiffFile, ome: ElementTree.Element | None) -> lis
     return [(1e4 * size if is_fine else np.nan, "um") for size in (*sizes, np.nan)]
 
 
-def channel_names(ome: ElementTree.Element | None) -> tuple[str, ...]:
-    """From OME metadata, if every channel has one."""
-    names = () if ome is None else tuple(channel.get("Name", "") for channel in ome.findall("{*}Channel"))
-    return names if all(names) else ()
-
-
 def write(path: Path, image: Image) -> None:
     if image.grid.crs is not None or image.grid.unit == MAP_UNIT:
         return geotiff.write(path, image)
     pixels, letters = _pages(image)
-    ome, metadata = described(path, letters, image.grid, image.channel_names)
+    channels = 1 if image.colour else image.pixels.shape[-1]
+    ome, metadata = described(
+        path, letters, image.grid, ome_fields(image.channel_names, image.metadata, channels, timed=False)
+    )
     tags = [] if image.nodata is None else [(_GDAL_NODATA, "s", 0, f"{image.nodata:.17g}", True)]
     with checked_file(path) as file:
         tifffile.imwrite(
@@ -164,9 +164,9 @@ def _pages(image: Image) -> tuple[Pixels, str]:
     return np.moveaxis(image.pixels, -1, -3), space[:-2] + "CYX"
 
 
-def described(path: Path, letters: str, grid: Grid, names: tuple[str, ...]) -> tuple[bool, dict[str, Any]]:
-    """Whether the file must be an OME-TIFF, and its axes, channel names and pixel size for tifffile."""
-    metadata: dict[str, Any] = {"Channel": {"Name": list(names)}} if names else {}
+def described(path: Path, letters: str, grid: Grid, fields: dict[str, Any]) -> tuple[bool, dict[str, Any]]:
+    """Whether the file must be an OME-TIFF, and its axes, pixel size and other `fields` for tifffile."""
+    metadata = dict(fields)
     if has_size(grid):
         for axis, size in zip("XYZ", grid.spacing, strict=False):
             metadata[f"PhysicalSize{axis}"] = float(size)

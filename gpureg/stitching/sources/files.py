@@ -10,7 +10,7 @@ import numpy as np
 
 from gpureg.arrays import Floats
 from gpureg.errors import InputError, MissingFileError
-from gpureg.io.images import READERS, read, reading, suffix_of
+from gpureg.io.images import READERS, is_zarr, read, reading, suffix_of
 from gpureg.stitching.names import natural, parse_names
 from gpureg.stitching.sources.czi import czi_tiles
 from gpureg.stitching.sources.plain import held_tile, picture_tile
@@ -23,13 +23,14 @@ def listed(path: Path) -> list[Path]:
     """A file, or the tiles in a folder, or else in its subfolders. Earlier mosaics are passed over."""
     if not path.exists():
         raise MissingFileError(f"{path} does not exist")
-    if not path.is_dir():
+    if not path.is_dir() or is_zarr(path):
         return [path]
     for pattern in ("*", "*/*"):
         files = [
             file
             for file in path.glob(pattern)
-            if file.is_file() and not any(p.startswith(".") for p in file.relative_to(path).parts)
+            if (file.is_file() or is_zarr(file))
+            and not any(p.startswith(".") for p in file.relative_to(path).parts)
         ]
         tiles = [
             file
@@ -124,6 +125,10 @@ def _file_tiles(path: Path) -> list[Tile]:
             from gpureg.stitching.sources.tiff import tiff_tiles
 
             return tiff_tiles(path)
+        if is_zarr(path):
+            from gpureg.stitching.sources.ome_zarr import zarr_tiles
+
+            return zarr_tiles(path)
         if kind == "picture":
             return [picture_tile(path)]
     return [replace(held_tile(read(path)), name=path.name)]

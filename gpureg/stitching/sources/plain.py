@@ -40,6 +40,7 @@ def held_tile(image: Image) -> Tile:
         files,
         image.channel_names,
         spacing,
+        metadata=image.metadata,
     )
 
 

@@ -13,6 +13,7 @@ from gpureg.arrays import Pixels, computable
 from gpureg.geometry.grid import METRES
 from gpureg.io.formats import tiff
 from gpureg.io.formats.microscopy import length_unit, metric
+from gpureg.io.formats.tiff_metadata import channel_names, read_metadata
 from gpureg.io.formats.tiff_series import own_series
 from gpureg.io.images import read, reading
 from gpureg.stitching.sources.plain import FilePlane, held_tile
@@ -113,9 +114,10 @@ def _tiff_tile(path: Path, file: Any, series: Any, ome: ElementTree.Element | No
         shape,
         dtype,
         files,
-        tiff.channel_names(pixels),
+        channel_names(file, pixels),
         spacing,
         _ome_stage(ome, spacing),
+        read_metadata(file, pixels),
     )
 
 
