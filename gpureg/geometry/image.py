@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import DeviceArray, Pixels, to_host
+from gpureg.arrays import DeviceArray, Flags, Pixels, to_host
 from gpureg.errors import InputError, choose
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.metadata import NO_METADATA, Metadata
@@ -33,6 +33,7 @@ class Image:
         channel_names: The channels' names, where the file gave them.
         path: The file or folder that it was read from.
         metadata: Its channels' colours and wavelengths, and its frame interval.
+        valid: Which pixels hold data, where the file has a mask band.
     """
 
     pixels: DeviceArray = field(repr=False)
@@ -44,6 +45,7 @@ class Image:
     channel_names: tuple[str, ...] = ()
     path: Path | None = None
     metadata: Metadata = NO_METADATA
+    valid: Flags | None = field(default=None, repr=False)
 
     @classmethod
     def from_array(
@@ -114,9 +116,9 @@ class Image:
         return self.pixels[..., : self.pixels.shape[-1] - self.has_alpha]
 
     def present(self) -> DeviceArray | None:
-        """Which pixels are neither transparent nor no-data; None if the image can have neither."""
-        present = None
-        if self.has_alpha:
+        """Which pixels are not masked, transparent or no-data; None if the image can have no such."""
+        present = self.valid
+        if self.has_alpha and present is None:
             present = self.pixels[..., -1] > 0
         if self.nodata is not None and not np.isnan(self.nodata):
             holds_data = (self.pixels != self.nodata).any(axis=-1)

@@ -18,6 +18,7 @@ from gpureg.geometry.worlds import are_comparable, in_world_of
 from gpureg.memory import require_memory
 
 INTERPOLATIONS = {"nearest": 0, "linear": 1, "cubic": 3}
+_LEAST_SHARE = 1e-3  # of an interpolated value
 _EVEN = 0.03  # of an image's range: a border that mostly keeps within this is background
 
 
@@ -45,7 +46,19 @@ def resample(
         outside = (background(image) if fill is None else _checked_fill(fill, image)).astype(pixels.dtype)
         warped = backend.warp(pixels, pixel_matrix[None], grid.shape, order, outside, nodata)[0]
         warped = warped if device else backend.download(warped)
-        return replace(image, pixels=warped.astype(dtype, copy=False), grid=grid, path=None)
+        pixels = warped.astype(dtype, copy=False)
+    valid = image.valid
+    if valid is not None:  # a pixel stays valid only if no masked one went into it
+        gaps = resample(
+            Image((~valid[..., None]).astype(np.float32), image.grid),
+            pixel_matrix,
+            grid,
+            interpolation,
+            1,
+            backend,
+        )
+        valid = np.abs(gaps.pixels[..., 0]) < _LEAST_SHARE
+    return replace(image, pixels=pixels, grid=grid, path=None, valid=valid)
 
 
 def background(image: Image) -> Pixels:

@@ -33,6 +33,7 @@ class Canvas:
         dtype: Of the pixels.
         channel_names: If they are known.
         metadata: The channels' colours and wavelengths, and the frame interval.
+        nodata: The value that marks a missing pixel.
     """
 
     grid: Grid
@@ -42,6 +43,7 @@ class Canvas:
     dtype: np.dtype[Any]
     channel_names: tuple[str, ...] = ()
     metadata: Metadata = NO_METADATA
+    nodata: float | None = None
 
     @property
     def extent(self) -> tuple[int, int, int]:
@@ -96,7 +98,7 @@ def _pyramid(levels: list[Canvas], blocks: Iterator[Pixels], folder: Path) -> It
         yield blocks
         return
     with tempfile.TemporaryFile(dir=folder) as file:
-        spool = _Spool(file, levels[0].dtype)
+        spool = _Spool(file, levels[0].dtype, levels[0].nodata)
         yield (
             spool.keep(plane, corner, block)
             for (plane, corner, _), block in zip(levels[0].blocks(), blocks, strict=True)
@@ -105,12 +107,16 @@ def _pyramid(levels: list[Canvas], blocks: Iterator[Pixels], folder: Path) -> It
 
 
 class _Spool:
-    def __init__(self, file: IO[bytes], dtype: np.dtype[Any]) -> None:
-        self._file, self._dtype = file, dtype
+    def __init__(self, file: IO[bytes], dtype: np.dtype[Any], nodata: float | None) -> None:
+        self._file, self._dtype, self._nodata = file, dtype, nodata
         self._index: dict[tuple[int, int, int], tuple[int, tuple[int, ...]]] = {}
 
     def keep(self, plane: int, corner: tuple[int, int], block: Pixels) -> Pixels:
         half = _halved(block)
+        if self._nodata is not None:
+            half[
+                _halved((block == self._nodata).all(axis=-1, keepdims=True).astype(np.float32))[..., 0] > 0
+            ] = self._nodata
         self._index[plane, corner[0] // 2, corner[1] // 2] = self._file.tell(), half.shape
         self._file.write(half.data)
         return block
@@ -138,7 +144,7 @@ def _write_tiff(
 ) -> None:
     import tifffile
 
-    from gpureg.io.formats.tiff import described
+    from gpureg.io.formats.tiff import described, nodata_tags
     from gpureg.io.formats.tiff_metadata import ome_fields
 
     top = levels[0]
@@ -157,7 +163,7 @@ def _write_tiff(
     with checked_file(path) as target, tifffile.TiffWriter(target, bigtiff=bigtiff, ome=ome) as file:
         for level, blocks in zip(levels, pyramid, strict=True):
             own: dict[str, Any] = (
-                {"subifds": len(levels) - 1, "metadata": metadata}
+                {"subifds": len(levels) - 1, "metadata": metadata, "extratags": nodata_tags(top.nodata)}
                 if level is top
                 else {"subfiletype": 1, "metadata": None}
             )

@@ -27,7 +27,7 @@ from gpureg.stacks.alignment import Aligner, Alignment
 from gpureg.stacks.frames import open_series
 from gpureg.stacks.tracking import Tracker
 from gpureg.stitching.matching import MatchedChannel
-from gpureg.stitching.tiles import Tile, TileCache
+from gpureg.stitching.tiles import Tile, TileCache, without_gaps
 
 FORMAT = 1
 _REFERENCES = dict.fromkeys(("first", "previous", "mean"))
@@ -109,7 +109,17 @@ class AlignedStack:
                 if self.reliable[index]:
                     raise
                 return np.zeros(frame.shape, frame.dtype)  # it is flagged as unreadable
-            return _warp(pixels, self.matrices[index], interpolation, None, self.device)
+            fill = None if frame.nodata is None else np.nan
+            pixels = (
+                pixels
+                if fill is None
+                else pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False)
+            )
+            return without_gaps(
+                _warp(pixels, self.matrices[index], interpolation, fill, self.device),
+                frame.dtype,
+                frame.nodata,
+            )
 
         jobs = (
             (frame, plane, index)

@@ -61,7 +61,13 @@ class Fusion:
     def __init__(self, placed: PlacedScan, blending: Blending, client: Any = None) -> None:
         self.placed, self._client, self._blending = placed, client, blending
         scan, wanted = placed.scan, blending.flat_field
-        fuser = Fuser(placed.channel.backend, scan.cache, placed.canvas.dtype, BLENDS[blending.blend.lower()])
+        fuser = Fuser(
+            placed.channel.backend,
+            scan.cache,
+            placed.canvas.dtype,
+            BLENDS[blending.blend.lower()],
+            placed.canvas.nodata,
+        )
         given = None if isinstance(wanted, bool) else _given_flat_field(wanted, scan)
         if wanted is True and len({tile.shape for tile in scan.tiles}) > 1:
             raise InputError("a flat field needs tiles of one size")
@@ -114,7 +120,7 @@ class Fusion:
             canvas.grid,
             channel_axis,
             colour,
-            None,
+            canvas.nodata,
             "the mosaic",
             canvas.channel_names,
             metadata=canvas.metadata,

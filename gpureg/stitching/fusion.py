@@ -9,7 +9,7 @@ import numpy as np
 from gpureg.arrays import DeviceArray, Floats, Pixels
 from gpureg.backends.protocol import Backend, TilePart
 from gpureg.geometry.matrices import project, translation, unit_corners
-from gpureg.stitching.tiles import Tile, TileCache
+from gpureg.stitching.tiles import Tile, TileCache, without_gaps
 
 
 class Piece(NamedTuple):
@@ -37,12 +37,23 @@ class Fuser:
     cache: TileCache
     dtype: np.dtype[np.generic]
     feather: bool
+    nodata: float | None = None
     flat_field: Pixels | None = None
 
     def fuse(self, block: Block) -> Pixels:
-        """The block's pixels, from one launch; zero where there is no tile."""
+        """The block's pixels, from one launch. Where no tile has any, they are no-data or else zero."""
         if not (parts := [part for piece in block.pieces if (part := self._part(piece, block))]):
-            return np.zeros(block.shape, self.dtype)
+            return np.full(block.shape, self.nodata or 0, self.dtype)
+        common = np.result_type(*{part.pixels.dtype for part in parts}, *[np.float32] * bool(self.nodata))
+        fused = self._launch(
+            [part._replace(pixels=part.pixels.astype(common, copy=False)) for part in parts], block
+        )
+        if self.nodata:  # a second launch tells a true zero from a pixel that no tile covers
+            footprints = [part._replace(pixels=part.pixels.astype(common) * 0 + 1) for part in parts]
+            fused[self._launch(footprints, block) == 0] = np.nan
+        return without_gaps(fused, self.dtype, self.nodata)
+
+    def _launch(self, parts: list[TilePart], block: Block) -> Pixels:
         return self.backend.download(
             self.backend.fuse(parts, self._flat_field, block.shape, feather=self.feather)
         )

@@ -95,6 +95,7 @@ def open_scan(
     else:
         tiles, cells = [held_tile(as_image(item, f"tile {index}")) for index, item in enumerate(given)], None
     check_alike(tiles)
+    notes += ["the tiles' place on the map is not used, and the result has none"] * tiles[0].is_map
     if pixel_size is not None:
         tiles = [_with_pixel_size(tile, pixel_size) for tile in tiles]
     scan = Scan(tiles, None, True, np.zeros(len(tiles)), tuple(notes))

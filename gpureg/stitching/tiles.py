@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpureg.arrays import Pixels, computable, is_on_gpu
+from gpureg.arrays import Flags, Pixels, computable, is_on_gpu
+from gpureg.backends.reference.interpolation import in_range
 from gpureg.errors import InputError
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.metadata import NO_METADATA, Metadata
@@ -51,6 +52,8 @@ class Tile:
         spacing: The micrometres between pixels along x, y and z, if they are known.
         stage: The microscope's x and y for it, in pixels, if they are known.
         metadata: Its channels' colours and wavelengths, and its frame interval.
+        nodata: The value that marks a missing pixel.
+        is_map: Whether it is georeferenced.
     """
 
     name: str
@@ -63,6 +66,8 @@ class Tile:
     spacing: tuple[float, ...] | None = None
     stage: tuple[float, float] | None = None
     metadata: Metadata = NO_METADATA
+    nodata: float | None = None
+    is_map: bool = False
 
     def canvas(self, shape: tuple[int, int], times: int | None = None) -> Canvas:
         """An image of this height and width, with the tile's planes, dtype and pixel size."""
@@ -79,6 +84,7 @@ class Tile:
             self.dtype,
             self.channel_names,
             self.metadata,
+            self.nodata,
         )
 
     def describe(self) -> str:
@@ -108,9 +114,9 @@ class TileCache:
             self._bytes = 0
 
     def get(self, tile: Tile, planes: tuple[int, ...]) -> Pixels:
-        """The greatest value of some of a tile's planes."""
+        """The greatest value of some of a tile's planes; floats with NaN, if pixels are missing."""
         key = tuple(tile.planes[k] for k in planes)
-        if len(key) == 1 and isinstance(key[0], HeldPlane):
+        if len(key) == 1 and isinstance(key[0], HeldPlane) and tile.nodata is None:
             return key[0].pixels
         with self._reading[hash(key) % len(self._reading)]:  # one thread reads, and others wait for it
             with self._lock:
@@ -139,10 +145,32 @@ def check_alike(tiles: list[Tile]) -> None:
             )
 
 
+def with_gaps(pixels: Pixels, present: Flags | None) -> Pixels:
+    """NaN where pixels are not present, in floats that hold the others' values. Unchanged if all are."""
+    if present is None or present.all():
+        return pixels
+    floats = pixels.astype(np.result_type(pixels.dtype, np.float32))
+    floats[~present] = np.nan
+    return floats
+
+
+def without_gaps(floats: Pixels, dtype: np.dtype[Any], nodata: float | None) -> Pixels:
+    """Back in the tiles' dtype, with their no-data value, or else zero, for NaN."""
+    if dtype.kind == "f":
+        return (floats if nodata is None else np.where(np.isnan(floats), nodata, floats)).astype(
+            dtype, copy=False
+        )
+    if floats.dtype == dtype:
+        return floats
+    return in_range(np.where(np.isnan(floats), nodata or 0, floats), dtype).astype(dtype)
+
+
 def _projected(tile: Tile, planes: tuple[Plane, ...]) -> Pixels:
     greatest: Any = None
     for plane in planes:
         pixels = computable(plane.read())
+        if tile.nodata is not None:
+            pixels = with_gaps(pixels, (pixels != tile.nodata).any(axis=-1))
         if pixels.shape != tile.shape:
             raise InputError(f"{tile.name} has a picture of shape {pixels.shape}, not {tile.shape}")
         greatest = pixels if greatest is None else np.fmax(greatest, pixels)

@@ -171,6 +171,16 @@ def test_czi_channels_of_different_types_keep_their_values():
     assert np.array_equal(gpureg.stitch("a.czi", align=False).fuse(), np.dstack(channels))
 
 
+@pytest.mark.parametrize("option", ["zstd0:", "zstd1:", "zstd1:PreProcess=HiLoByteUnpack"])
+@pytest.mark.parametrize("samples", [1, 3])
+def test_zstd_czi(option, samples):
+    scene = 200 * np.dstack(PICTURES[:samples]).astype(np.uint16)
+    with create_czi("a.czi", compression_options=option) as file:
+        for x in (0, 40):
+            file.write(np.ascontiguousarray(scene[:, x : x + 80, ::-1]), (x, 0))
+    assert np.array_equal(gpureg.stitch("a.czi", align=False).fuse(), scene.squeeze())
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_itk_warps_a_turned_photograph_as_we_do(orientation):
     exif = Pillow.Exif()

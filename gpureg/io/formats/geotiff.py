@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from gpureg.arrays import Flags, Pixels
 from gpureg.extras import import_extra
 from gpureg.geometry.grid import MAP_UNIT, Grid
 from gpureg.geometry.image import Image
@@ -38,10 +40,18 @@ def read(path: Path, _axes: str | None) -> Image:
                 file.crs.to_string() if file.crs else None,
             )
         colour = [band.name for band in file.colorinterp] in _COLOURS
+        valid = _mask(file, bands, rasterio.enums, colour)
         names = file.descriptions if all(file.descriptions) else ()
     pixels = bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1)
     image = Image.from_array(pixels, axes="yxc"[: pixels.ndim], grid=grid, nodata=nodata, name=str(path))
-    return replace(image, colour=colour, channel_names=names)
+    return replace(image, colour=colour, channel_names=names, valid=valid)
+
+
+def _mask(file: Any, bands: Pixels, enums: Any, colour: bool) -> Flags | None:
+    """From GDAL's mask band, or from an alpha band that follows bands which are not colour."""
+    if file.colorinterp[-1] == enums.ColorInterp.alpha:
+        return None if colour else bands[-1] > 0
+    return file.read_masks(1) > 0 if enums.MaskFlags.per_dataset in file.mask_flag_enums[0] else None
 
 
 def write(path: Path, image: Image) -> None:
@@ -61,11 +71,13 @@ def write(path: Path, image: Image) -> None:
     )
     transform = rasterio.Affine(*(image.grid.to_world @ np.linalg.inv(_CENTRE))[:2].ravel())
     # Through memory, because GDAL only logs a full disk when it meets one while closing a file.
-    with rasterio.MemoryFile() as memory:
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.MemoryFile() as memory:
         with memory.open(
             driver="GTiff", crs=image.grid.crs, transform=transform, nodata=image.nodata, **layout
         ) as file:
             file.write(bands)
+            if image.valid is not None:
+                file.write_mask(image.valid)
             for band, name in enumerate(image.channel_names, 1):
                 file.set_band_description(band, name)
         path.write_bytes(memory.getbuffer())

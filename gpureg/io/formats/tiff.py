@@ -36,13 +36,13 @@ def read(path: Path, axes: str | None, series: int | None = None) -> Image:
     with opened(path) as file:
         place, own = own_series(file, path, series)
         page = own.keyframe
-        if place == 0 and any(tag in page.tags for tag in _GEO_TAGS):
+        if place == 0 and is_map(page):
             return geotiff.read(path, axes)
         require_memory(str(path), own.nbytes)
         pixels, letters = _as_shown(own.asarray(), own.axes, file, page)
         sizes, names = pixel_sizes(file, ome := ome_pixels(file, place)), channel_names(file, ome)
         metadata = read_metadata(file, ome)
-        nodata = page.nodata if _GDAL_NODATA in page.tags else None
+        nodata = stated_nodata(page)
         has_alpha = any(page.extrasamples) and not _is_bare_array(file)
     image = from_named_axes(pixels, letters, axes, str(path))
     channels = image.pixels.shape[-1]
@@ -84,11 +84,29 @@ def opened(path: Path, **options: Any) -> Iterator[tifffile.TiffFile]:
         raise ValueError(f"it is truncated or damaged ({damage[0]})")
 
 
+def is_map(page: Any) -> bool:
+    """Whether the page is georeferenced."""
+    return any(tag in page.tags for tag in _GEO_TAGS)
+
+
+def stated_nodata(page: Any) -> float | None:
+    """The value that marks a missing pixel, if the page names one."""
+    return page.nodata if _GDAL_NODATA in page.tags else None
+
+
+def nodata_tags(nodata: float | None) -> list[Any]:
+    """The same, as tifffile's `extratags`."""
+    return [] if nodata is None else [(_GDAL_NODATA, "s", 0, f"{nodata:.17g}", True)]
+
+
 def is_plain(file: tifffile.TiffFile) -> bool:
     """Whether the first page's stored values are what a viewer shows."""
     page = file.pages.first
     direct = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
-    return direct and not any(page.extrasamples) and page.tags.valueof("Orientation", 1) == 1
+    is_masked = is_map(page) and any(other.aspage().is_mask for other in file.pages)
+    return (
+        direct and not is_masked and not any(page.extrasamples) and page.tags.valueof("Orientation", 1) == 1
+    )
 
 
 def _is_bare_array(file: tifffile.TiffFile) -> bool:
@@ -143,13 +161,13 @@ def write(path: Path, image: Image) -> None:
     ome, metadata = described(
         path, letters, image.grid, ome_fields(image.channel_names, image.metadata, channels, timed=False)
     )
-    tags = [] if image.nodata is None else [(_GDAL_NODATA, "s", 0, f"{image.nodata:.17g}", True)]
     with checked_file(path) as file:
         tifffile.imwrite(
             file, pixels, photometric="rgb" if image.colour and pixels.shape[-1] > 2 else "minisblack",
             extrasamples=["unassalpha"] if image.has_alpha else None,
             planarconfig="contig" if image.colour else None,
-            metadata=metadata, ome=ome, bigtiff=pixels.nbytes > _CLASSIC_BYTES, extratags=tags,
+            metadata=metadata, ome=ome, bigtiff=pixels.nbytes > _CLASSIC_BYTES,
+            extratags=nodata_tags(image.nodata),
         )  # fmt: skip
     return None
 

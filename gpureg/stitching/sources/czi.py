@@ -13,6 +13,8 @@ from gpureg.extras import import_extra
 from gpureg.io.images import reading
 from gpureg.stitching.tiles import Tile
 
+_ZSTD0, _ZSTD1 = 5, 6  # compressions that this version of czifile does not know
+
 
 @dataclass(frozen=True)
 class CziPlane:
@@ -25,8 +27,21 @@ class CziPlane:
     def read(self) -> Pixels:
         czifile = import_extra("czifile.czifile", "czi", f"reading {self.path}")
         with reading(self.path), czifile.CziFile(str(self.path)) as file:
-            pixels = czifile.Segment(file._fh, self.position).data().data()
+            block = czifile.Segment(file._fh, self.position).data()
+            pixels = _zstd_pixels(block) if block.compression in (_ZSTD0, _ZSTD1) else block.data()
             return np.asarray(pixels.reshape(pixels.shape[-3:]), self.dtype)
+
+
+def _zstd_pixels(block: Any) -> Pixels:
+    """ZSTD1 starts with a short header, which says whether all the low bytes come before the high ones."""
+    from imagecodecs import zstd_decode
+
+    stored = bytes(block.data(raw=True))
+    header = stored[: stored[0]] if block.compression == _ZSTD1 else b""
+    raw = np.frombuffer(zstd_decode(stored[len(header) :]), np.uint8)
+    raw = raw.reshape(2, -1).T.ravel() if header[1:3] == b"\1\1" else raw
+    pixels = raw.view(np.dtype(block.dtype).base).reshape(block.stored_shape)
+    return np.asarray(pixels[..., ::-1] if pixels.shape[-1] == 3 else pixels)  # colour is stored blue first
 
 
 def czi_tiles(path: Path) -> list[Tile]:

@@ -9,7 +9,7 @@ from gpureg.arrays import Pixels, computable
 from gpureg.geometry.image import Image
 from gpureg.io.formats.microscopy import has_size
 from gpureg.io.images import read
-from gpureg.stitching.tiles import HeldPlane, Tile
+from gpureg.stitching.tiles import HeldPlane, Tile, with_gaps
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,21 @@ class FilePlane:
     path: Path
 
     def read(self) -> Pixels:
-        return np.asarray(read(self.path).opaque)
+        return _shown(read(self.path))
+
+
+def _shown(image: Image) -> Pixels:
+    """Without alpha, and with NaN where pixels are missing. Some cameras leave alpha at zero throughout."""
+    pixels, present = computable(image.opaque), image.present()
+    unused = (
+        image.has_alpha and present is not None and not present.any() and (pixels != pixels[:1, :1]).any()
+    )
+    return with_gaps(pixels, None if unused else present)
 
 
 def held_tile(image: Image) -> Tile:
     """A tile of an image in memory."""
-    pixels = computable(image.opaque)
+    pixels = _shown(image)
     volume = pixels.reshape(-1, *pixels.shape[-3:])
     channels = [volume] if image.colour else [volume[..., k, None] for k in range(volume.shape[-1])]
     planes = tuple(HeldPlane(plane) for channel in channels for plane in channel)
@@ -36,11 +45,13 @@ def held_tile(image: Image) -> Tile:
         planes,
         (1, len(channels), len(volume)),
         shape,
-        pixels.dtype,
+        computable(np.empty(0, image.pixels.dtype)).dtype,
         files,
         image.channel_names,
         spacing,
         metadata=image.metadata,
+        nodata=image.nodata,
+        is_map=image.grid.crs is not None,
     )
 
 

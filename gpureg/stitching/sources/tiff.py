@@ -118,6 +118,8 @@ def _tiff_tile(path: Path, file: Any, series: Any, ome: ElementTree.Element | No
         spacing,
         _ome_stage(ome, spacing),
         read_metadata(file, pixels),
+        tiff.stated_nodata(page),
+        tiff.is_map(page),
     )
 
 
