@@ -75,18 +75,25 @@ def staged_folder(
                 parent.rmdir()
 
 
-class _CheckedFile(io.BufferedWriter):
-    def fileno(self) -> int:
-        raise io.UnsupportedOperation("fileno")
+class _TrackedFile(io.BufferedWriter):
+    reached = 0
+
+    def seek(self, target: int, whence: int = io.SEEK_SET, /) -> int:
+        self.reached = max(self.reached, position := super().seek(target, whence))
+        return position
 
 
-def checked_file(path: Path) -> io.BufferedWriter:
-    """A new file that raises on every failed write.
+@contextmanager
+def checked_file(path: Path) -> Iterator[io.BufferedWriter]:
+    """A new file, which raises if it ends up shorter than what was written.
 
-    NumPy and Pillow write past Python to any file that shows its descriptor, and then miss a disk that
-    fills in the last few bytes. This one shows none.
+    NumPy writes past Python, misses a disk that fills in the last few bytes, and then seeks to where it
+    believes the file ends.
     """
-    return _CheckedFile(io.FileIO(path, "w"))
+    with _TrackedFile(io.FileIO(path, "w")) as file:
+        yield file
+    if path.stat().st_size < file.reached:
+        raise OSError("the file is incomplete; the disk may be full")
 
 
 def remove_unfinished(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """PNG, JPEG and other ordinary pictures, as a viewer shows them. Their DPI is ignored."""
 
+import io
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,6 @@ from PIL import Image as Pillow
 from gpureg.arrays import Pixels
 from gpureg.errors import InputError
 from gpureg.geometry.image import Image
-from gpureg.io.staging import checked_file
 from gpureg.memory import require_memory
 
 _EXIF_ORIENTATION = 274
@@ -91,8 +91,11 @@ def write(path: Path, image: Image) -> None:
     if lossless:
         path.write_bytes(encode_png(pixels))
     else:
-        with checked_file(path) as file:
-            Pillow.fromarray(pixels).save(file, quality=_JPEG_QUALITY)
+        encoded = io.BytesIO()  # writing to a file itself, Pillow misses a disk that fills in the last bytes
+        Pillow.fromarray(pixels).save(
+            encoded, "BMP" if path.suffix.lower() == ".bmp" else "JPEG", quality=_JPEG_QUALITY
+        )
+        path.write_bytes(encoded.getbuffer())
 
 
 def encode_png(pixels: Pixels) -> bytes:
