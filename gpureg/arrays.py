@@ -25,6 +25,14 @@ def as_volume(shape: Shape) -> Shape:
     return (1, *map(int, shape))[-3:]
 
 
+def holds_value(dtype: np.dtype[Any], value: float) -> bool:
+    """Whether pixels of this type can have the value."""
+    if dtype.kind == "f":
+        return True
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return least <= value <= most and value == int(value)
+
+
 def computable(pixels: Pixels) -> Pixels:
     """The same values in a dtype that kernels and file formats take."""
     if pixels.dtype.kind == "b":

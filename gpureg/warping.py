@@ -9,6 +9,7 @@ from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.transform import Transform
 from gpureg.geometry.worlds import are_comparable, in_world_of, share_world
+from gpureg.imaging.keeping import output_grid, with_corrected_header
 from gpureg.imaging.resampling import resample
 from gpureg.io.images import ImageLike, as_image
 from gpureg.io.transforms import TransformLike, as_transform, load_transform
@@ -23,6 +24,8 @@ def apply(
     interpolation: str | None = None,
     fill: ArrayLike | None = None,
     like: ImageLike | None = None,
+    grid: str = "fixed",
+    header_only: bool = False,
     backend: str | Backend = "auto",
 ) -> Image:
     """Bring an image from the moving image's world onto the fixed image's grid.
@@ -36,6 +39,8 @@ def apply(
         fill: What lies outside the image. By default its no-data value or its background.
         like: An image whose grid the result takes. A matrix or `.tfm` knows no grid, and without
             this the result keeps the image's own.
+        grid: `moving` keeps the moving image's resolution, over the fixed image's extent.
+        header_only: Resample nothing, and correct the NIfTI affine or the geotransform instead.
         backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
     """
     if labels and interpolation not in (None, "nearest"):
@@ -44,8 +49,8 @@ def apply(
     target = None if like is None else as_image(like, "the image to be like")
     known = load_transform(transform).inverse if inverse else load_transform(transform)
     if known.fixed is not None and known.moving is not None:
-        grid = known.fixed if target is None else _placed(target, known.fixed)
-        pixel_matrix = Transform(known.matrix, grid, _placed(source, known.moving)).pixel_matrix
+        fixed = known.fixed if target is None else _placed(target, known.fixed)
+        pixel_matrix = Transform(known.matrix, fixed, _placed(source, known.moving)).pixel_matrix
     else:
         onto, sampled, _ = share_world(target or source, source)
         between = (
@@ -53,13 +58,14 @@ def apply(
             if inverse
             else as_transform(transform, onto, sampled)
         )
-        grid, pixel_matrix = onto.grid, between.pixel_matrix
+        fixed, pixel_matrix = onto.grid, between.pixel_matrix
+    fixed = fixed if target is None else target.grid
+    if header_only:
+        return with_corrected_header(source, pixel_matrix, fixed)
     if labels and fill is None and source.nodata is None:
         fill = 0
     order = interpolation or ("nearest" if labels else "linear")
-    return resample(
-        source, pixel_matrix, grid if target is None else target.grid, order, fill, get_backend(backend)
-    )
+    return resample(source, *output_grid(pixel_matrix, fixed, grid), order, fill, get_backend(backend))
 
 
 def _placed(image: Image, registered: Grid) -> Grid:

@@ -21,6 +21,9 @@ def apply(
     labels: Annotated[bool, Option("--labels", help="The values are labels, and must not be mixed.")] = False,
     interpolation: Annotated[str | None, Option(help="nearest, linear or cubic. [default: linear]")] = None,
     fill: common.Fill = None,
+    nodata: common.NoData = None,
+    grid: common.OutputGrid = "fixed",
+    header_only: common.HeaderOnly = False,
     like: Annotated[
         Path | None, Option(help="An image whose grid the output takes; a .tfm has none.")
     ] = None,
@@ -31,7 +34,7 @@ def apply(
     as_json: common.Json = False,
 ) -> None:
     """Bring an image or points from the moving image to the fixed one."""
-    from gpureg.io.images import check_writable
+    from gpureg.io.images import check_keeps_place, check_writable
     from gpureg.io.points import POINT_SUFFIXES, read_points
     from gpureg.io.staging import check_free, staged
 
@@ -47,7 +50,7 @@ def apply(
         what = f"{len(points.coordinates)} points in {points.stated_in or 'the physical space of ITK'}"
     else:
         check_writable(output)
-        image, what = gpureg.read(source, axes=axes, series=series), "the image"
+        image, what = gpureg.read(source, axes=axes, series=series, nodata=nodata), "the image"
         warped = gpureg.apply(
             transform,
             image,
@@ -56,8 +59,12 @@ def apply(
             interpolation=interpolation,
             fill=fill,
             like=like,
+            grid=grid,
+            header_only=header_only,
             backend=backend,
         )
+        if header_only:
+            check_keeps_place(output, warped)
         gpureg.write(output, warped, overwrite=overwrite)
     direction = "fixed to moving" if inverse else "moving to fixed"
     common.finish(

@@ -23,6 +23,13 @@ Axes = Annotated[
     str | None, Option(help="How to take an array that does not say: yx, yxc, cyx, zyx, zyxc, czyx or zcyx.")
 ]
 Series = Annotated[int | None, Option(help="Which image of a file or folder that holds several, from 0.")]
+NoData = Annotated[
+    float | None, Option(help="The value that marks a missing pixel, if the files do not say.")
+]
+OutputGrid = Annotated[str, Option(help="Write at the resolution of the fixed or the moving image.")]
+HeaderOnly = Annotated[
+    bool, Option("--header-only", help="Resample nothing; correct the affine or geotransform instead.")
+]
 Fill = Annotated[float | None, Option(help="The value outside the image. [default: no-data or background]")]
 Backend = Annotated[str, Option(help="auto, cuda, cuda:N, cpu or numpy.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread the work over.")]

@@ -35,6 +35,9 @@ def register(
     moving_series: common.Series = None,
     interpolation: Annotated[str, Option(help="nearest, linear or cubic.")] = "linear",
     fill: common.Fill = None,
+    nodata: common.NoData = None,
+    grid: common.OutputGrid = "fixed",
+    header_only: common.HeaderOnly = False,
     backend: common.Backend = "auto",
     seed: common.Seed = 0,
     overwrite: common.Overwrite = False,
@@ -42,14 +45,16 @@ def register(
 ) -> None:
     """Align MOVING to FIXED, at any angle and from any sensor."""
     from gpureg.errors import choose
+    from gpureg.imaging.keeping import GRIDS
     from gpureg.imaging.resampling import INTERPOLATIONS
     from gpureg.registration.output import check_folder, describe_motion, record, saved_files
 
     choose("interpolation", interpolation, INTERPOLATIONS)
+    choose("grid", grid, GRIDS)
     check_folder(output, overwrite=overwrite, inputs=(fixed, moving, fixed_mask, moving_mask, initial))
     result = gpureg.register(
-        gpureg.read(fixed, axes=axes, series=fixed_series),
-        gpureg.read(moving, axes=axes, series=moving_series),
+        gpureg.read(fixed, axes=axes, series=fixed_series, nodata=nodata),
+        gpureg.read(moving, axes=axes, series=moving_series, nodata=nodata),
         transform,
         metric=metric,
         optimizer=optimizer,
@@ -64,7 +69,16 @@ def register(
         seed=seed,
         progress=True,
     )
-    gpureg.save(result, output, report=report, interpolation=interpolation, fill=fill, overwrite=overwrite)
+    gpureg.save(
+        result,
+        output,
+        report=report,
+        interpolation=interpolation,
+        fill=fill,
+        grid=grid,
+        header_only=header_only,
+        overwrite=overwrite,
+    )
     lines = [
         *common.verdict(result.reliable, result.reason, result.notes),
         f"From fixed to moving, {describe_motion(result)}.",

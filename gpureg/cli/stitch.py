@@ -22,6 +22,7 @@ def stitch(
     order: Annotated[
         str, Option(help="Of that grid: raster, snake, raster-columns or snake-columns.")
     ] = "raster",
+    nodata: common.NoData = None,
     pixel_size: Annotated[
         float | None, Option(help="In micrometres; positions without a unit are then micrometres too.")
     ] = None,
@@ -66,7 +67,8 @@ def stitch(
         interpolation,
     )
     mosaic = gpureg.stitch(
-        tiles, positions, transform=transform, grid=grid, order=order, pixel_size=pixel_size, channel=channel,
+        tiles, positions, transform=transform, grid=grid, order=order, pixel_size=pixel_size, nodata=nodata,
+        channel=channel,
         group=group, align=align, metric=metric, optimizer=optimizer, backend=backend, client=scheduler,
         seed=seed, progress=True,
     )  # fmt: skip

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from gpureg.arrays import holds_value
 from gpureg.errors import FileError, GpuregError, InputError, MissingFileError
 from gpureg.geometry.grid import PIXEL, Grid
 from gpureg.geometry.image import Image
@@ -38,7 +39,9 @@ WRITERS = {suffix: module for module, suffixes in _WRITTEN.items() for suffix in
 READERS = WRITERS | {suffix: module for module, suffixes in _ONLY_READ.items() for suffix in suffixes}
 
 
-def read(path: PathLike, *, axes: str | None = None, series: int | None = None) -> Image:
+def read(
+    path: PathLike, *, axes: str | None = None, series: int | None = None, nodata: float | None = None
+) -> Image:
     """Read an image with its geometry. Stored slopes and intercepts are applied.
 
     Args:
@@ -47,6 +50,7 @@ def read(path: PathLike, *, axes: str | None = None, series: int | None = None) 
         axes: The layout of a `.npy`, TIFF or OME-Zarr array, as in `Image.from_array`, where the
             file does not say or says wrongly.
         series: Which image, counted from 0, of a TIFF, OME-Zarr or DICOM folder that holds several.
+        nodata: The value that marks a missing pixel, instead of what the file declares.
     """
     path = Path(path)
     with reading(path):
@@ -65,7 +69,8 @@ def read(path: PathLike, *, axes: str | None = None, series: int | None = None) 
         image: Image = _format(module).read(path, axes, **options)
         if module in ("tiff", "picture"):
             image = world_file.placed(image, path)
-    return replace(image, path=path)
+    is_named = nodata is not None and holds_value(image.pixels.dtype, nodata)
+    return replace(image, path=path, nodata=nodata if is_named else image.nodata)
 
 
 class ImageFile(NamedTuple):
@@ -116,6 +121,14 @@ def check_writable(path: Path) -> None:
     """Raise unless the name is that of a format that can be written."""
     if suffix_of(path) not in WRITERS:
         raise InputError(f"{path} is of no image type that gpureg writes; use one of {', '.join(WRITERS)}")
+
+
+def check_keeps_place(path: Path, image: Image) -> None:
+    """Raise unless the format holds the origin and direction of this map or volume."""
+    if WRITERS[suffix_of(path)] not in (("tiff",) if image.ndim == 2 else ("nifti", "itk")):
+        raise InputError(
+            f"{path.name} cannot hold a corrected header; only NIfTI, NRRD, MetaImage and GeoTIFF can"
+        )
 
 
 def as_image(source: ImageLike, name: str, axes: str | None = None) -> Image:

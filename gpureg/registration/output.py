@@ -12,7 +12,7 @@ from gpureg import __version__
 from gpureg.geometry.matrices import is_affine, jacobian
 from gpureg.geometry.rotations import plane_angle, rotation_angle
 from gpureg.io.formats.picture import encode_png
-from gpureg.io.images import WRITERS, PathLike, fitting_suffix, write_draft
+from gpureg.io.images import WRITERS, PathLike, check_keeps_place, fitting_suffix, write_draft
 from gpureg.io.itk_transforms import format_itk_transform
 from gpureg.io.staging import check_free, staged_folder
 from gpureg.io.transforms import transform_record
@@ -36,6 +36,8 @@ def save(
     report: bool = False,
     interpolation: str = "linear",
     fill: ArrayLike | None = None,
+    grid: str = "fixed",
+    header_only: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Write `transform.json`, `transform.tfm`, `registered.*` and `overlay.png`, all or none.
@@ -46,27 +48,33 @@ def save(
         report: Also write `report.html`.
         interpolation: `nearest`, `linear` or `cubic`.
         fill: What lies outside the moving image. By default its no-data value or background.
+        grid: `moving` keeps the moving image's resolution, over the fixed image's extent.
+        header_only: Resample nothing, and correct the NIfTI affine or the geotransform instead.
         overwrite: Replace the results of an earlier run.
     """
     folder = Path(folder)
     check_folder(folder, overwrite=overwrite, inputs=result.files)
     earlier = [folder / name for name in saved_files(folder)]
     with staged_folder(folder, overwrite=overwrite, replacing=earlier) as drafts:
-        write_drafts(result, drafts, report=report, interpolation=interpolation, fill=fill)
+        write_drafts(
+            result,
+            drafts,
+            report=report,
+            interpolation=interpolation,
+            fill=fill,
+            grid=grid,
+            header_only=header_only,
+        )
 
 
-def write_drafts(
-    result: Registration,
-    drafts: Path,
-    *,
-    report: bool,
-    interpolation: str = "linear",
-    fill: ArrayLike | None = None,
-) -> list[str]:
+def write_drafts(result: Registration, drafts: Path, *, report: bool, **warping: Any) -> list[str]:
     """Write a result into an empty folder, which the caller stages. Returns the files' names."""
     result = result.with_images()
-    warped, pictures = result.warped_image(interpolation=interpolation, fill=fill), previews(result)
-    write_draft(drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}", warped)
+    warped, pictures = result.warped_image(**warping), previews(result)
+    registered = drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}"
+    if warping.get("header_only"):
+        check_keeps_place(registered, warped)
+    write_draft(registered, warped)
     (drafts / "overlay.png").write_bytes(encode_png(draw.overlay(pictures.fixed, pictures.after)))
     if result.model != "projective" and is_affine(result.transform.matrix):
         (drafts / "transform.tfm").write_text(

@@ -13,6 +13,7 @@ from gpureg.backends.protocol import Backend
 from gpureg.errors import GpuregError
 from gpureg.geometry.image import Image
 from gpureg.geometry.transform import Transform
+from gpureg.imaging.keeping import output_grid, with_corrected_header
 from gpureg.imaging.resampling import resample
 from gpureg.io.images import ImageFile
 
@@ -84,11 +85,22 @@ class Registration:
         return self.warped_image(interpolation=interpolation, fill=fill, device=device).device_array
 
     def warped_image(
-        self, *, interpolation: str = "linear", fill: ArrayLike | None = None, device: bool = False
+        self,
+        *,
+        interpolation: str = "linear",
+        fill: ArrayLike | None = None,
+        device: bool = False,
+        grid: str = "fixed",
+        header_only: bool = False,
     ) -> Image:
-        """As `warp`, with the fixed image's geometry, ready for `gpureg.write`."""
-        grid = self.sources[0].grid
-        return resample(self.moving, self.pixel_matrix, grid, interpolation, fill, self.device, device=device)
+        """As `warp`, with the fixed image's geometry, ready for `gpureg.write`.
+
+        `grid` and `header_only` are as in `gpureg.apply`.
+        """
+        if header_only:
+            return with_corrected_header(self.moving, self.pixel_matrix, self.sources[0].grid)
+        matrix, onto = output_grid(self.pixel_matrix, self.sources[0].grid, grid)
+        return resample(self.moving, matrix, onto, interpolation, fill, self.device, device=device)
 
     def with_images(self) -> "Registration":
         """The result with both images in memory."""

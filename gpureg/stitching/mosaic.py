@@ -44,6 +44,7 @@ def stitch(
     grid: str | Sequence[int] | None = None,
     order: str = "raster",
     pixel_size: float | None = None,
+    nodata: float | None = None,
     channel: int | str | None = None,
     group: bool = True,
     align: bool = True,
@@ -64,6 +65,7 @@ def stitch(
         grid: The (rows, columns) that the tiles fill in the order given.
         order: `raster`, `snake`, `raster-columns` or `snake-columns`.
         pixel_size: In micrometres. Positions that state no unit are then micrometres too.
+        nodata: The value that marks a missing pixel, instead of what the files declare.
         channel: The index or name of the channel to match on. By default, the first with structure.
         group: Take files whose names differ by channel, depth or time as one tile.
         align: If False, take the positions as they are.
@@ -82,7 +84,9 @@ def stitch(
     """
     model, recipe = choose("transform", transform, _MODELS), Recipe.of(metric, optimizer)
     require_integer("seed", seed, 0)
-    scan = open_scan(tiles, positions, grid=grid, order=order, pixel_size=pixel_size, group=group)
+    scan = open_scan(
+        tiles, positions, grid=grid, order=order, pixel_size=pixel_size, nodata=nodata, group=group
+    )
     if not align and (scan.stage is None or not scan.measured):
         raise InputError("without aligning, the tiles' positions must be given")
     device = get_backend(backend)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import Floats
+from gpureg.arrays import Floats, holds_value
 from gpureg.errors import InputError, InputTypeError, choose
 from gpureg.interchange import host_array
 from gpureg.io.images import ImageLike, PathLike, as_image
@@ -69,6 +69,7 @@ def open_scan(
     grid: str | Sequence[int] | None = None,
     order: str = "raster",
     pixel_size: float | None = None,
+    nodata: float | None = None,
     group: bool = True,
     least_tiles: int = 2,
 ) -> Scan:
@@ -98,6 +99,8 @@ def open_scan(
     notes += ["the tiles' place on the map is not used, and the result has none"] * tiles[0].is_map
     if pixel_size is not None:
         tiles = [_with_pixel_size(tile, pixel_size) for tile in tiles]
+    if nodata is not None and holds_value(tiles[0].dtype, nodata):
+        tiles = [replace(tile, nodata=nodata) for tile in tiles]
     scan = Scan(tiles, None, True, np.zeros(len(tiles)), tuple(notes))
     if isinstance(positions, str | os.PathLike):
         places = read_positions(Path(positions)).of(tiles, tiles[0].spacing, pixel_size is not None)
