@@ -65,6 +65,7 @@ def test_previews_and_masks_are_not_further_images():
     with tifffile.TiffWriter("a.tif") as file:
         file.write(PICTURES[0], metadata=None)
         file.write(PICTURES[0, :9, :30], subfiletype=1, metadata=None)
+        file.write(PICTURES[0, :20, :21], metadata=None)
         file.write(PICTURES[0] > 0, subfiletype=4, photometric="mask", metadata=None)
     assert np.array_equal(gpureg.read("a.tif"), PICTURES[0])
 

@@ -122,3 +122,8 @@ def test_a_warped_nifti_has_the_fixed_spaces_and_its_own_repetition_time(here, s
         assert (header.get_zooms()[3], header.get_xyzt_units()[1]) == (2.5, "sec")
         assert sitk.ReadImage(name).GetOrigin()[:3] == pytest.approx(sitk.ReadImage("fixed.nii").GetOrigin())
     assert json.loads((here / "out/transform.json").read_text())["format"] == 1
+
+
+def test_a_malformed_colour_does_not_cost_the_pixels():
+    tifffile.imwrite("a.ome.tif", SCENE, metadata={"axes": "CYX", "Channel": {"Color": ["blue", "#FF0"]}})
+    assert np.array_equal(gpureg.read("a.ome.tif"), SCENE)

@@ -90,7 +90,7 @@ def read_header(group: Any) -> Header:
     array, channels = group[level["path"]], _attributes(group).get("omero", {}).get("channels", [])
     duration, unit = steps.get("T", (0, None))
     colours = tuple(
-        int(own["color"][:6], 16) for own in channels if re.match("[0-9a-fA-F]{6}", own.get("color", ""))
+        int(own["color"][:6], 16) for own in channels if re.match("[0-9a-fA-F]{6}", own.get("color") or "")
     )
     shown = Shown.of(
         tuple(own.get("label", "") for own in channels),

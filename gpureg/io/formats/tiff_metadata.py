@@ -7,7 +7,7 @@ import numpy as np
 import tifffile
 
 from gpureg.geometry.grid import METRES
-from gpureg.geometry.metadata import Metadata
+from gpureg.geometry.metadata import NO_METADATA, Metadata
 from gpureg.io.formats.microscopy import SECONDS, metric
 
 _WAVELENGTHS = ("ExcitationWavelength", "EmissionWavelength")
@@ -25,14 +25,22 @@ def channel_names(file: tifffile.TiffFile, ome: ElementTree.Element | None) -> t
 
 
 def read_metadata(file: tifffile.TiffFile, ome: ElementTree.Element | None) -> Metadata:
-    """From an OME `Pixels` element, or else from ImageJ's lookup tables and frame interval."""
-    if ome is None:
-        imagej = file.imagej_metadata or {}
-        brightest = np.reshape(imagej.get("LUTs", ()), (-1, 3, 256))[:, :, -1]
-        interval = imagej.get("finterval", 0) * SECONDS.get(imagej.get("tunit", "s"), 0)
-        return Metadata(
-            tuple(int.from_bytes(bytes(rgb)) for rgb in brightest.tolist()), interval=interval or None
-        )
+    """From an OME `Pixels` element, or else from ImageJ's fields. Malformed ones do not cost the pixels."""
+    try:
+        return _from_imagej(file.imagej_metadata or {}) if ome is None else _from_ome(ome)
+    except (ValueError, TypeError):
+        return NO_METADATA
+
+
+def _from_imagej(imagej: dict[str, Any]) -> Metadata:
+    brightest = np.reshape(imagej.get("LUTs", ()), (-1, 3, 256))[:, :, -1]
+    interval = imagej.get("finterval", 0) * SECONDS.get(imagej.get("tunit", "s"), 0)
+    return Metadata(
+        tuple(int.from_bytes(bytes(rgb)) for rgb in brightest.tolist()), interval=interval or None
+    )
+
+
+def _from_ome(ome: ElementTree.Element) -> Metadata:
     channels = ome.findall("{*}Channel")
     colours = [
         int(channel.attrib["Color"]) >> 8 & 0xFFFFFF for channel in channels if "Color" in channel.attrib

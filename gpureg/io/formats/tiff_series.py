@@ -8,6 +8,7 @@ import tifffile
 from gpureg.io.formats.series import chosen_series
 
 _SLIDES = ("svs", "ndpi", "qpi", "scn", "bif", "philips", "lsm")  # tifffile puts their main image first
+_PREVIEW_SIDE = 640  # pixels, at most
 _COMPANIONS = ("label", "macro", "thumbnail", "overview", "preview")
 
 
@@ -37,13 +38,18 @@ def _are_appended_pages(every: list[Any]) -> bool:
 def _main_images(file: tifffile.TiffFile, every: list[Any]) -> list[int]:
     """Each file of an OME-TIFF set describes the images of all."""
     here = [k for k, series in enumerate(every) if any(page and page.parent is file for page in series.pages)]
-    main = [
-        k
-        for k in here
-        if not (every[k].keyframe.is_reduced or every[k].keyframe.is_mask)
-        and every[k].name.lower().removesuffix(" image") not in _COMPANIONS
-    ]
-    return main or here or [0]
+    return [k for k in here if not _is_companion(every[k], every[0])] or here or [0]
+
+
+def _is_companion(series: Any, first: Any) -> bool:
+    """Whether it is a label, a mask or a preview. Cameras often leave a small preview unmarked."""
+    page = series.keyframe
+    side, first_side = (max(own.imagelength, own.imagewidth) for own in (page, first.keyframe))
+    is_unmarked = (
+        series.kind == "generic" and len(series.pages) == 1 and side <= min(first_side / 2, _PREVIEW_SIDE)
+    )
+    is_named = series.name.lower().removesuffix(" image") in _COMPANIONS
+    return bool(page.is_reduced or page.is_mask or is_named or is_unmarked)
 
 
 def _described(series: Any) -> str:
