@@ -77,6 +77,16 @@ def test_appended_pages_are_all_read():
     assert len(gpureg.register_stack("a.tif", "translation").matrices) == len(PICTURES)
 
 
+@pytest.mark.parametrize("mode", ["CMYK", "YCbCr", "P"])
+def test_colour_spaces_are_shown_as_a_viewer_shows_them(mode):
+    picture = Pillow.fromarray(np.dstack(PICTURES[:3])).convert(mode)
+    for x in (0, 40):
+        picture.crop((x, 0, x + 80, 96)).save(f"{x}.tif")
+    shown = np.asarray(picture.convert("RGB"))
+    assert np.array_equal(gpureg.read("0.tif"), shown[:, :80])
+    assert np.array_equal(gpureg.stitch(["0.tif", "40.tif"], [(0, 0), (40, 0)], align=False).fuse(), shown)
+
+
 def imagej(**metadata):
     return {"imagej": True, "resolution": (0.2, 0.2), "metadata": {"axes": "ZYX"} | metadata}
 

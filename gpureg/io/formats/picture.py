@@ -73,6 +73,13 @@ def upright(pixels: Pixels, orientation: int, y: int = 0) -> Pixels:
     return np.flip(pixels.swapaxes(y, y + 1) if 5 <= orientation <= 8 else pixels, tuple(flips))
 
 
+def to_rgb(samples: Pixels, mode: str) -> Pixels:
+    """From 8-bit samples along the last axis, in one of Pillow's colour spaces."""
+    rows = samples.reshape(-1, *samples.shape[-2:])
+    picture = Pillow.frombytes(mode, rows.shape[1::-1], rows.tobytes())
+    return np.asarray(picture.convert("RGB")).reshape(*samples.shape[:-1], 3)
+
+
 def holds(image: Image) -> bool:
     """Whether a PNG can hold the image's values."""
     return (

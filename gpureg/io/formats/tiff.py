@@ -19,7 +19,7 @@ from gpureg.geometry.grid import MAP_UNIT, Grid
 from gpureg.geometry.image import Image
 from gpureg.io.formats import geotiff
 from gpureg.io.formats.microscopy import Length, from_named_axes, has_size, metric, sized_grid
-from gpureg.io.formats.picture import upright
+from gpureg.io.formats.picture import to_rgb, upright
 from gpureg.io.formats.tiff_metadata import channel_names, ome_fields, read_metadata
 from gpureg.io.formats.tiff_series import own_series
 from gpureg.io.staging import checked_file
@@ -46,7 +46,7 @@ def read(path: Path, axes: str | None, series: int | None = None) -> Image:
         has_alpha = any(page.extrasamples) and not _is_bare_array(file)
     image = from_named_axes(pixels, letters, axes, str(path))
     channels = image.pixels.shape[-1]
-    colour = "S" in letters and channels - has_alpha in (1, 3) and page.photometric != PHOTOMETRIC.SEPARATED
+    colour = "S" in letters and channels - has_alpha in (1, 3)
     colour &= has_alpha or page.photometric != PHOTOMETRIC.MINISBLACK
     grid = sized_grid(image.grid.shape, sizes)
     grid.check(str(path))
@@ -103,10 +103,19 @@ def is_plain(file: tifffile.TiffFile) -> bool:
     """Whether the first page's stored values are what a viewer shows."""
     page = file.pages.first
     direct = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    direct &= _colour_space(page) is None
     is_masked = is_map(page) and any(other.aspage().is_mask for other in file.pages)
     return (
         direct and not is_masked and not any(page.extrasamples) and page.tags.valueof("Orientation", 1) == 1
     )
+
+
+def _colour_space(page: Any) -> str | None:
+    """Pillow's name for 8-bit colour that is not stored as RGB. JPEG's decoder converts YCbCr itself."""
+    layout = page.photometric, page.samplesperpixel, page.bitspersample
+    if layout == (PHOTOMETRIC.YCBCR, 3, 8) and page.compression not in tifffile.TIFF.IMAGE_COMPRESSIONS:
+        return "YCbCr"
+    return "CMYK" if layout == (PHOTOMETRIC.SEPARATED, 4, 8) else None
 
 
 def _is_bare_array(file: tifffile.TiffFile) -> bool:
@@ -124,6 +133,9 @@ def _as_shown(pixels: Pixels, letters: str, file: tifffile.TiffFile, page: Any) 
     ):
         colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
         pixels, letters = colours.astype(np.uint8)[pixels.astype(np.uint16)], letters + "S"
+    elif mode := _colour_space(page):
+        samples = np.moveaxis(pixels, letters.index("S"), -1)
+        pixels = np.moveaxis(to_rgb(samples, mode), -1, letters.index("S"))
     elif page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
         pixels = ~pixels if pixels.dtype == bool else 2**page.bitspersample - 1 - pixels
     return upright(pixels, page.tags.valueof("Orientation", 1), letters.index("Y")), letters
