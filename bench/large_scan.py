@@ -5,7 +5,6 @@ that tool then stitches the same files.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import time
@@ -43,8 +42,13 @@ def write_scan(folder: Path, rows: int, columns: int) -> np.ndarray:
 def measure(name: str, *command: object) -> None:
     """Print a command's wall time and peak memory."""
     start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL).pid, 0)
-    print(f"{name}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.2f} GiB, status {status}")
+    # Through a small process, since a child's peak starts at the size of its parent.
+    script = "import os, subprocess, sys; own = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL); "
+    script += "_, status, usage = os.wait4(own.pid, 0); print(status, usage.ru_maxrss)"
+    status, peak = map(
+        int, subprocess.check_output([sys.executable, "-S", "-c", script, *map(str, command)]).split()
+    )
+    print(f"{name}: {time.perf_counter() - start:.1f} s, {peak / 2**20:.2f} GiB, status {status}")
 
 
 def main() -> None:

@@ -1,12 +1,13 @@
 from .alignment.limits import Limits as Limits
 from .batch.runner import register_batch as register_batch
 from .errors import GpuregError as GpuregError
+from .errors import LossWarning as LossWarning
 from .geometry.grid import Grid as Grid
 from .geometry.image import Image as Image
 from .geometry.transform import Transform as Transform
 from .io.images import read as read
-from .io.images import write as write
 from .io.transforms import read_transform as read_transform
+from .io.writing import write as write
 from .metrics.components import EmpcaMutualInformation as EmpcaMutualInformation
 from .metrics.components import PcaMutualInformation as PcaMutualInformation
 from .metrics.cosine import Orientation as Orientation

@@ -42,6 +42,10 @@ class MissingExtraError(GpuregError, ImportError):
     """An optional dependency is needed and not installed."""
 
 
+class LossWarning(UserWarning):
+    """A file was written without something that its format cannot hold."""
+
+
 def choose(kind: str, name: str, known: Mapping[str, T]) -> T:
     """Look `name` up in `known`, or raise an error that lists the choices."""
     if not isinstance(name, str) or name.lower() not in known:

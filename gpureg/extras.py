@@ -9,9 +9,11 @@ EXTRAS = {
     "cuda12, cuda13": "cupy",
     "cuml": "cuml",
     "cluster": "distributed",
-    "czi": "czifile",
+    "czi": "pylibCZIrw",
     "geo": "rasterio",
+    "lif": "liffile",
     "napari": "napari",
+    "nd2": "nd2",
 }
 """Each extra, and a module that shows it to be installed."""
 

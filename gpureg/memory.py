@@ -9,12 +9,17 @@ _ALWAYS_FITS = 2**28  # bytes; below this, asking the system is not worth an imp
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
+def fits_in_memory(size: float) -> bool:
+    """Whether `size` bytes are at most half of this machine's memory."""
+    return size <= _ALWAYS_FITS or size <= total_memory() / 2
+
+
 def require_memory(what: str, size: float) -> None:
-    """Raise if `size` bytes are more than half of this machine's memory."""
-    if size > _ALWAYS_FITS and size > (limit := total_memory() / 2):
+    """Raise unless `size` bytes fit."""
+    if not fits_in_memory(size):
         raise TooLargeError(
-            f"{what} would take {size / 2**30:,.1f} GiB; the limit is {limit / 2**30:,.1f} GiB, half of this "
-            "machine's memory. Use a smaller level of the image, or a larger machine"
+            f"{what} would take {size / 2**30:,.1f} GiB; the limit is {total_memory() / 2**31:,.1f} GiB, "
+            "half of this machine's memory. Use a smaller level of the image, or a larger machine"
         )
 
 

@@ -1,9 +1,7 @@
 """Independent tasks, in this process or on a Dask cluster."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
@@ -17,7 +15,6 @@ R = TypeVar("R")
 
 _AHEAD = 4  # tasks in flight for each worker thread; more would only hold memory
 _MOST_AT_ONCE = 64
-_MOST_THREADS = 16  # for files; more would only wait for the disk or for the interpreter
 _CONNECT_SECONDS = 10
 
 
@@ -102,31 +99,6 @@ def in_order(work: Callable[[K], R], items: Iterable[K], backend: Backend, clien
         else:
             results = dict(completed(on_device, ((k, (item,)) for k, item in enumerate(batch)), client))
             yield from (results.pop(k) for k in range(len(batch)))
-
-
-def threaded(work: Callable[[K], R], items: Iterable[K]) -> Iterator[R]:
-    """`work` on each item in turn, done a few items ahead on threads: for reading and writing files."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    pool, started = ThreadPoolExecutor(threads, "gpureg-files"), deque[Future[R]]()
-    try:
-        for item in items:
-            started.append(pool.submit(work, item))
-            if len(started) > 2 * threads:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def one_ahead(items: Iterable[R]) -> Iterator[R]:
-    """The same items, each made on another thread while the one before it is in use."""
-    remaining = iter(items)
-    with ThreadPoolExecutor(1, "gpureg-ahead") as pool:
-        upcoming = pool.submit(list, islice(remaining, 1))
-        while ready := upcoming.result():
-            upcoming = pool.submit(list, islice(remaining, 1))
-            yield ready.pop()
 
 
 class _Call:

@@ -11,6 +11,15 @@ Progress: TypeAlias = Callable[[str, float], object]
 """Called with the current step and the share of the job that is done. Raising cancels the job."""
 
 
+def silence(_step: str, _done: float) -> None:
+    """Tell nobody."""
+
+
+def share_of(progress: Progress, start: float, stop: float) -> Progress:
+    """For a part of a job, which takes it from the share `start` to the share `stop`."""
+    return lambda step, done: progress(step, start + (stop - start) * done)
+
+
 @contextmanager
 def reporting(progress: Progress | bool | None) -> Iterator[Progress]:
     """The user's own callback; for True, a bar on standard error if that is a terminal; else silence."""
@@ -28,4 +37,4 @@ def reporting(progress: Progress | bool | None) -> Iterator[Progress]:
             task = bar.add_task("", total=1)
             yield lambda step, done: bar.update(task, description=step, completed=done)
     else:
-        yield lambda _step, _done: None
+        yield silence

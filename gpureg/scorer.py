@@ -11,10 +11,9 @@ from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, TooLargeError
 from gpureg.geometry.grids import Grids
-from gpureg.geometry.worlds import share_world
 from gpureg.imaging.features import FeatureBatch, grey_batch
-from gpureg.imaging.grey import Grey, check_channel, pixel_batch
-from gpureg.imaging.resampling import mask_on
+from gpureg.imaging.grey import Grey, pixel_batch
+from gpureg.imaging.matched import matched_pair
 from gpureg.interchange import host_array
 from gpureg.io.images import ImageLike, as_image, as_mask
 from gpureg.memory import require_memory
@@ -76,12 +75,9 @@ class Scorer:
         points = method("sampling", sampling or default, SAMPLINGS, Sampling)
         require_integer("seed", seed, 0)
         images = as_image(fixed, "the fixed image"), as_image(moving, "the moving image")
-        world = share_world(*images)
-        self.backend, self._side = get_backend(backend), world.fixed.ndim + 1
+        self.backend, self._side = get_backend(backend), images[0].ndim + 1
         masks = as_mask(fixed_mask, "the fixed mask"), as_mask(moving_mask, "the moving mask")
-        check_channel(channel, *images)
-        placed = [mask_on(mask, image, self.backend) for mask, image in zip(masks, images, strict=True)]
-        greys = [Grey.of(image, mask, channel) for image, mask in zip(world[:2], placed, strict=True)]
+        greys = [own.grey for own in matched_pair(images, masks, channel, self.backend)[0]]
         with self.backend.active():
             first, second = (self.metric.features(whole_image(grey, self.backend)) for grey in greys)
             drawn = DrawnSamples(points, first, np.ones(1, int), np.array([seed]))

@@ -14,8 +14,8 @@ from bench.gpu import baselines
 from bench.gpu.busy import busy_share
 from bench.workloads import best_seconds, head, movie, photograph, population, scan, turned_pair, turned_pairs
 from gpureg.backends.selection import get_backend
-from gpureg.io.images import reading
 from gpureg.io.pairs import read_pairs
+from gpureg.io.reading import reading
 from tests.scenes import error, other_sensor
 
 Row = dict[str, Any]

@@ -21,6 +21,7 @@ class Pyramids:
 
     Attributes:
         backend: Where the images are.
+        pixels: The images themselves.
         grids: The part of each image that is used, at full resolution.
         windows: (n, 2): the intensities that become 0 and 1. With none given, values are kept.
         names: What messages call the images.
@@ -33,7 +34,7 @@ class Pyramids:
         names: Sequence[str], volumes: Floats | None = None,
     ) -> None:  # fmt: skip
         self.backend, self.grids, self.names = backend, grids, names
-        self._pixels, self._clips = pixels, windows is not None
+        self.pixels, self._clips = pixels, windows is not None
         self.windows = np.tile([0.0, 1.0], (len(names), 1)) if windows is None else windows
         self.volumes = grids.volumes if volumes is None else volumes
         self.finest = np.sort(grids.spacings)[:, :2].sum(axis=1) / 2
@@ -87,7 +88,7 @@ class Pyramids:
         self, images: Integers, corners: Integers, sizes: Integers, factors: Integers, resolutions: Floats
     ) -> FeatureBatch:
         """Grey parts of images: (n, d) `sizes` blocks of `factors` pixels, from the pixels `corners` on."""
-        values = self._shrink(self._pixels.take(images).cropped(corners, sizes * factors), images, factors)
+        values = self._shrink(images, factors, (corners, sizes))
         return self.placed(values, images, factors, resolutions, corners)
 
     def cached(
@@ -102,7 +103,12 @@ class Pyramids:
             self._made[kind] = made._replace(memory=earlier + made.memory)
         return self._made[kind]._replace(table=np.array([known[name] for name in names]))
 
-    def _shrink(self, pixels: PixelBatch, images: Integers, factors: Integers) -> ImageBatch:
+    def _shrink(
+        self, images: Integers, factors: Integers, box: tuple[Integers, Integers] | None = None
+    ) -> ImageBatch:
+        """The block means of whole images, or of a box of each: its first pixel, and its size in blocks."""
+        pixels = self.pixels.take(images)
+        pixels = pixels.cropped(box[0], box[1] * factors) if box else pixels
         return self.backend.shrink(pixels, self.windows[images] if self._clips else None, factors)
 
     def _means(self, images: Integers, factors: Integers) -> ImageBatch:
@@ -112,7 +118,7 @@ class Pyramids:
                 (bases.max(axis=1) > 1) & (blocks % bases == 0).all(axis=1) & (blocks != bases).any(axis=1)
             )
             if not nested.any():
-                return self._shrink(self._pixels.take(own), own, blocks)
+                return self._shrink(own, blocks)
             base = PixelBatch.of_planes(self._means(own[nested], bases[nested]))
             parts = [self.backend.shrink(base, None, (blocks // bases)[nested])]
             parts += [] if nested.all() else [self._means(own[~nested], blocks[~nested])]

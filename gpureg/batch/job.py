@@ -12,6 +12,7 @@ from gpureg.errors import InputError, OutputExistsError
 from gpureg.geometry.image import Image
 from gpureg.geometry.transform import Transform
 from gpureg.io.images import file_stamp
+from gpureg.io.pyramids import Writing
 from gpureg.io.staging import check_free, remove_unfinished, staged, staged_folder
 from gpureg.registration.many import Outcome
 from gpureg.registration.output import OUTPUTS, saved_files, write_drafts
@@ -87,7 +88,7 @@ class Job:
         own = {*saved_files(self.folder), *self._mark().get("files", ())} & set(OUTPUTS)
         earlier = [self.folder / name for name in sorted(own)]
         with staged_folder(self.folder, overwrite=True, replacing=earlier) as drafts:
-            names = write_drafts(result, drafts, report=self.report)
+            names = write_drafts(result, drafts, Writing(), report=self.report)
             check_free(earlier, overwrite=True, inputs=(*self.inputs, *result.files))
             if foreign := [name for name in names if name not in own and (self.folder / name).exists()]:
                 raise OutputExistsError(

@@ -14,16 +14,17 @@ from gpureg.backends.selection import get_backend
 from gpureg.batch.job import COLUMNS, FORMAT, MARK, Job, Row, failure
 from gpureg.errors import InputError, OutputExistsError, choose
 from gpureg.geometry.models import MODELS
-from gpureg.io.images import PathLike
 from gpureg.io.pairs import read_pairs
+from gpureg.io.reading import PathLike
 from gpureg.io.staging import check_free, remove_unfinished, staged
 from gpureg.io.tables import write_table
-from gpureg.parallel import completed, connected, one_ahead, threaded
+from gpureg.parallel import completed, connected
 from gpureg.progress import Progress, reporting
 from gpureg.recipe import Recipe
 from gpureg.registration.many import register_each
 from gpureg.registration.pairwise import register
 from gpureg.registration.problem import PairInputs, Settings
+from gpureg.threads import one_ahead, threaded
 
 _FILES = ("fixed", "moving", "fixed_mask", "moving_mask", "initial")
 _PAIRS_A_TASK = (

@@ -3,15 +3,17 @@
 import atexit
 import gc
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
 from gpureg import __version__
 from gpureg.cli import apply, batch, info, register, stack, stitch, study
 from gpureg.cli.common import BAD_INPUT
-from gpureg.errors import GpuregError
+from gpureg.errors import GpuregError, LossWarning
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -60,7 +62,16 @@ def run() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line and exit. Bad input gives one line on standard error."""
     try:
-        app(arguments, prog_name="gpureg")
+        with warnings.catch_warnings():
+            warnings.showwarning = partial(_show_warning, warnings.showwarning)
+            app(arguments, prog_name="gpureg")
     except (GpuregError, MemoryError) as error:
         print(f"gpureg: error: {error or 'out of memory'}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+
+
+def _show_warning(usual: Any, message: Warning | str, *details: Any) -> None:
+    if isinstance(message, LossWarning):
+        print(f"Note: {message}.", file=sys.stderr)
+    else:
+        usual(message, *details)

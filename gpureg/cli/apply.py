@@ -11,7 +11,7 @@ from gpureg.errors import InputError
 
 
 def apply(
-    transform: Annotated[Path, Argument(help="A transform.json or ITK .tfm.")],
+    transform: Annotated[Path, Argument(help="A transform.json, an ITK .tfm or a FLIRT .mat.")],
     source: Annotated[
         Path,
         Argument(metavar="IMAGE_OR_POINTS", help="An image, or a CSV table with columns x, y and in 3D z."),
@@ -29,14 +29,16 @@ def apply(
     ] = None,
     axes: common.Axes = None,
     series: common.Series = None,
+    compression: common.Compression = "auto",
+    scheduler: common.Scheduler = None,
     backend: common.Backend = "auto",
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
 ) -> None:
     """Bring an image or points from the moving image to the fixed one."""
-    from gpureg.io.images import check_keeps_place, check_writable
     from gpureg.io.points import POINT_SUFFIXES, read_points
     from gpureg.io.staging import check_free, staged
+    from gpureg.io.writing import check_keeps_place, check_writable
 
     check_free([output], overwrite=overwrite, inputs=(transform, source, like))
     if source.suffix.lower() in POINT_SUFFIXES:
@@ -47,9 +49,12 @@ def apply(
         points = read_points(source, chosen.ndim, chosen.unit, chosen.fixed)
         with staged(output, overwrite=overwrite) as draft:
             points.write(draft, chosen(points.coordinates), chosen.moving)
-        what = f"{len(points.coordinates)} points in {points.stated_in or 'the physical space of ITK'}"
+        notes, what = (
+            list[str](),
+            f"{len(points.coordinates)} points in {points.stated_in or 'the physical space of ITK'}",
+        )
     else:
-        check_writable(output)
+        check_writable(output, compression)
         image, what = gpureg.read(source, axes=axes, series=series, nodata=nodata), "the image"
         warped = gpureg.apply(
             transform,
@@ -63,12 +68,16 @@ def apply(
             header_only=header_only,
             backend=backend,
         )
+        notes = [f"Note: {note}." for note in image.notes]
+        check_free([output], overwrite=overwrite, inputs=image.files)
         if header_only:
             check_keeps_place(output, warped)
-        gpureg.write(output, warped, overwrite=overwrite)
+        gpureg.write(
+            output, warped, compression=compression, client=scheduler, overwrite=overwrite, progress=True
+        )
     direction = "fixed to moving" if inverse else "moving to fixed"
     common.finish(
         {"output": str(output), "direction": direction},
-        [f"Wrote {output}: {what}, brought from {direction}."],
+        [*notes, f"Wrote {output}: {what}, brought from {direction}."],
         as_json=as_json,
     )

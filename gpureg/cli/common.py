@@ -19,8 +19,9 @@ Sampling = Annotated[
     str | None, Option(help="all, grid, random or fresh, with any settings: fresh:share=0.05.")
 ]
 Channel = Annotated[str | None, Option(help="The channel to match on, by name or by index from 0.")]
-Axes = Annotated[
-    str | None, Option(help="How to take an array that does not say: yx, yxc, cyx, zyx, zyxc, czyx or zcyx.")
+Axes = Annotated[str | None, Option(help="The axes of an array that does not say, from tczyx: cyx, or tzyx.")]
+Compression = Annotated[
+    str, Option(help="Of a TIFF or OME-Zarr: auto (lossless), deflate, zstd, or jpeg for slides.")
 ]
 Series = Annotated[int | None, Option(help="Which image of a file or folder that holds several, from 0.")]
 NoData = Annotated[

@@ -38,6 +38,8 @@ def register(
     nodata: common.NoData = None,
     grid: common.OutputGrid = "fixed",
     header_only: common.HeaderOnly = False,
+    compression: common.Compression = "auto",
+    scheduler: common.Scheduler = None,
     backend: common.Backend = "auto",
     seed: common.Seed = 0,
     overwrite: common.Overwrite = False,
@@ -47,14 +49,18 @@ def register(
     from gpureg.errors import choose
     from gpureg.imaging.keeping import GRIDS
     from gpureg.imaging.resampling import INTERPOLATIONS
+    from gpureg.io.writing import check_compressible
     from gpureg.registration.output import check_folder, describe_motion, record, saved_files
 
     choose("interpolation", interpolation, INTERPOLATIONS)
     choose("grid", grid, GRIDS)
     check_folder(output, overwrite=overwrite, inputs=(fixed, moving, fixed_mask, moving_mask, initial))
+    first = gpureg.read(fixed, axes=axes, series=fixed_series, nodata=nodata)
+    second = gpureg.read(moving, axes=axes, series=moving_series, nodata=nodata)
+    check_compressible(second, compression)
     result = gpureg.register(
-        gpureg.read(fixed, axes=axes, series=fixed_series, nodata=nodata),
-        gpureg.read(moving, axes=axes, series=moving_series, nodata=nodata),
+        first,
+        second,
         transform,
         metric=metric,
         optimizer=optimizer,
@@ -77,7 +83,10 @@ def register(
         fill=fill,
         grid=grid,
         header_only=header_only,
+        compression=compression,
+        client=scheduler,
         overwrite=overwrite,
+        progress=True,
     )
     lines = [
         *common.verdict(result.reliable, result.reason, result.notes),

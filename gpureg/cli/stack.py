@@ -12,7 +12,7 @@ _LISTED = 5  # failed frames
 
 
 def stack(
-    series: Annotated[Path, Argument(help="A multi-page TIFF, a .npy file, or a folder of frames.")],
+    series: Annotated[Path, Argument(help="A file of frames or slices, or a folder of frames.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
     transform: common.Model = "rigid",
     reference: Annotated[
@@ -20,6 +20,9 @@ def stack(
     ] = "first",
     channel: common.Channel = None,
     interpolation: Annotated[str, Option(help="nearest, linear or cubic.")] = "linear",
+    axes: common.Axes = None,
+    nodata: common.NoData = None,
+    compression: common.Compression = "auto",
     backend: common.Backend = "auto",
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
@@ -27,14 +30,25 @@ def stack(
     """Align a time-lapse or serial sections."""
     from gpureg.errors import choose
     from gpureg.imaging.resampling import INTERPOLATIONS
+    from gpureg.io.writing import check_writable
     from gpureg.stacks.aligned import stack_outputs
 
     choose("interpolation", interpolation, INTERPOLATIONS)
+    check_writable(output / "registered.tif", compression)
     _, table = stack_outputs(output, overwrite=overwrite, inputs=[series])
     aligned = gpureg.register_stack(
-        series, transform, reference=reference, channel=channel, backend=backend, progress=True
+        series,
+        transform,
+        reference=reference,
+        channel=channel,
+        axes=axes,
+        nodata=nodata,
+        backend=backend,
+        progress=True,
     )
-    aligned.write(output, interpolation=interpolation, overwrite=overwrite, progress=True)
+    aligned.write(
+        output, interpolation=interpolation, compression=compression, overwrite=overwrite, progress=True
+    )
     failed = {index: reason for index, reason in enumerate(aligned.reasons) if not aligned.reliable[index]}
     count = len(aligned.reasons)
     lines = [f"Frame {index} failed: {reason}." for index, reason in list(failed.items())[:_LISTED]]

@@ -22,6 +22,7 @@ def stitch(
     order: Annotated[
         str, Option(help="Of that grid: raster, snake, raster-columns or snake-columns.")
     ] = "raster",
+    axes: common.Axes = None,
     nodata: common.NoData = None,
     pixel_size: Annotated[
         float | None, Option(help="In micrometres; positions without a unit are then micrometres too.")
@@ -47,6 +48,7 @@ def stitch(
     interpolation: Annotated[
         str, Option(help="nearest keeps the tiles' values; linear places them to a fraction of a pixel.")
     ] = "nearest",
+    compression: common.Compression = "auto",
     metric: common.Metric = "auto",
     optimizer: common.Optimizer = "auto",
     scheduler: common.Scheduler = None,
@@ -59,7 +61,9 @@ def stitch(
     from gpureg.stitching.blending import Blending
     from gpureg.stitching.mosaic import mosaic_outputs
 
-    outputs = mosaic_outputs(output, overwrite=overwrite, inputs=(*tiles, positions, flat_field_image))
+    outputs = mosaic_outputs(
+        output, compression, overwrite=overwrite, inputs=(*tiles, positions, flat_field_image)
+    )
     blending = Blending(
         blend,
         gpureg.read(flat_field_image) if flat_field_image else flat_field,
@@ -68,16 +72,22 @@ def stitch(
     )
     mosaic = gpureg.stitch(
         tiles, positions, transform=transform, grid=grid, order=order, pixel_size=pixel_size, nodata=nodata,
-        channel=channel,
-        group=group, align=align, metric=metric, optimizer=optimizer, backend=backend, client=scheduler,
-        seed=seed, progress=True,
+        axes=axes, channel=channel, group=group, align=align, metric=metric, optimizer=optimizer,
+        backend=backend, client=scheduler, seed=seed, progress=True,
     )  # fmt: skip
-    mosaic.write(output, **vars(blending), client=scheduler, overwrite=overwrite, progress=True)
+    mosaic.write(
+        output,
+        **vars(blending),
+        compression=compression,
+        client=scheduler,
+        overwrite=overwrite,
+        progress=True,
+    )
     record = {
         "reliable": mosaic.reliable,
         "reason": mosaic.reason,
         "notes": mosaic.notes,
-        "shape": mosaic.canvas.grid.shape,
+        "shape": mosaic.grid.shape,
         "tiles": mosaic.table(),
     }
     lines = [

@@ -49,6 +49,11 @@ class Grid:
         """2 or 3."""
         return len(self.shape)
 
+    @property
+    def is_map(self) -> bool:
+        """Whether the world is a map."""
+        return self.crs is not None or self.unit == MAP_UNIT
+
     @cached_property
     def to_pixels(self) -> Floats:
         """The homogeneous matrix from the world to pixels."""
@@ -99,19 +104,28 @@ class Grid:
         offset = np.abs(project(self.to_pixels, points) - (self.size - 1) / 2)
         return np.asarray((offset <= self.size / 2).all(axis=-1))
 
-    def shrunk(self, factors: Shape) -> "Grid":
-        """The grid of whole blocks of pixels, with `factors` in array order."""
-        if max(factors) == 1:
-            return self
-        shape = tuple(n // factor for n, factor in zip(self.shape, factors, strict=True))
-        blocks = from_blocks(np.array(factors[::-1], float))
-        return Grid(shape, self.to_world @ blocks, self.unit, self.crs, self.native)
-
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
         """The grid of `pixels[box]`."""
         corner = homogeneous(np.eye(self.ndim), [side.start for side in box[::-1]])
-        shape = tuple(side.stop - side.start for side in box)
-        return replace(self, shape=shape, to_world=self.to_world @ corner)
+        return self.regridded(tuple(side.stop - side.start for side in box), corner)
+
+    def reduced_to(self, shape: Shape) -> "Grid":
+        """The grid of a pyramid's level of this shape.
+
+        A level that is a whole number of times smaller, but for rounding, is made of whole blocks.
+        """
+        ratios = self.size / shape[::-1]
+        is_whole = np.abs(self.size / np.rint(ratios).clip(1) - shape[::-1]) < 1
+        return self.regridded(shape, from_blocks(np.where(is_whole, np.rint(ratios), ratios)))
+
+    def regridded(self, shape: Shape, to_own: Floats) -> "Grid":
+        """Other pixels in the same world, by the matrix from them to these. The native grid follows."""
+        native = self.native
+        if native:
+            axes, matrix = [*range(self.ndim), native.ndim], np.eye(native.ndim + 1)
+            matrix[np.ix_(axes, axes)] = to_own
+            native = native.regridded(native.shape[: -self.ndim] + shape, matrix)
+        return replace(self, shape=shape, to_world=self.to_world @ to_own, native=native)
 
     def in_pixels(self) -> "Grid":
         """The same pixels as their own world."""

@@ -62,7 +62,7 @@ class Grids(NamedTuple):
         """(n, 2**d, d): from the middle to each corner pixel."""
         return np.asarray((2 * unit_corners(self.sizes.shape[1]) - 1) @ self.half_axes.swapaxes(1, 2))
 
-    def blocks(self, corners: Integers | int, sizes: Integers, factors: Integers) -> "Grids":
+    def blocks(self, corners: Integers | int, sizes: Integers, factors: Integers | Floats) -> "Grids":
         """The grids of (n, d) `sizes` blocks of `factors` pixels, which begin at the pixels `corners`."""
         origins, to_world, to_pixels = (
             corners + (factors - 1) / 2,

@@ -13,12 +13,16 @@ class Metadata:
         excitation: Their excitation wavelengths, in nanometres.
         emission: Their emission wavelengths, in nanometres.
         interval: The seconds from one time point to the next; in MRI, the repetition time.
+        palette: The RGBA colour of each value of a map of classes.
+        labels: The values name regions or classes, so that neighbours must never be averaged.
     """
 
     colours: tuple[int, ...] = ()
     excitation: tuple[float, ...] = ()
     emission: tuple[float, ...] = ()
     interval: float | None = None
+    palette: tuple[tuple[int, ...], ...] = ()
+    labels: bool = False
 
 
 NO_METADATA = Metadata()

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpureg.errors import InputError
-from gpureg.extras import import_extra
 from gpureg.geometry.grid import MAP_UNIT, METRES, PIXEL, RELATIVE, Grid
 from gpureg.geometry.image import Image
-from gpureg.geometry.matrices import project
+from gpureg.geometry.matrices import is_invertible
+from gpureg.geometry.projections import Reprojection, differ_in_projection, fit_affine, reprojected
 
-_MOST_BENDING = 0.25  # pixels, by which a change of map projection may differ from an affine one
+STRAIGHT = 0.25
+"""Pixels of `bending` within which a change of map projection counts as affine."""
+_MOST_BENDING = 0.1  # of a map's side; beyond it, a regular grid of its shape would lose much of it
 
 
 class SharedWorld(NamedTuple):
@@ -39,10 +41,13 @@ def share_world(fixed: Image, moving: Image) -> SharedWorld:
         )
         fixed, moving = (image.with_grid(image.grid.in_pixels()) for image in (fixed, moving))
         return SharedWorld(fixed, moving, (f"{cause}, so the transform is in pixels",))
-    notes = (f"{moving.name} is measured in the map projection of {fixed.name}",) * (
-        fixed.grid.crs != moving.grid.crs
+    grid, note = (
+        in_world_of(fixed.grid, moving, fixed.name),
+        f"{moving.name} is measured in the map projection of {fixed.name}",
     )
-    return SharedWorld(fixed, moving.with_grid(in_world_of(fixed.grid, moving, fixed.name)), notes)
+    if (bend := bending(grid, moving.grid)) > STRAIGHT:
+        note += f"; the warp follows its curve, from which pixel_matrix is up to {bend:.2g} px off"
+    return SharedWorld(fixed, moving.with_grid(grid), (note,) * (grid.crs != moving.grid.crs))
 
 
 def are_comparable(first: Grid, second: Grid) -> bool:
@@ -52,31 +57,39 @@ def are_comparable(first: Grid, second: Grid) -> bool:
 
 
 def in_world_of(world: Grid, image: Image, owner: str) -> Grid:
-    """The image's grid in the unit and map projection of `world`, which belongs to `owner`."""
+    """The image's grid in the unit and map projection of `world`, which belongs to `owner`.
+
+    In another projection that is the nearest regular grid, which stands in for the image's own.
+    """
     grid = image.grid
     if grid.crs != world.crs:
-        if grid.crs and world.crs and (reprojected := _reprojected(grid, world)):
-            return reprojected
+        if grid.crs and world.crs and (regular := _nearest_regular(grid, world)):
+            return regular
         first, second = (str(crs or "no map projection")[:60] for crs in (world.crs, grid.crs))
         raise InputError(
             f"{owner} has {first} but {image.name} has {second}; reproject one, as gdalwarp does"
         )
     if grid.unit != world.unit and not {grid.unit, world.unit} <= METRES.keys():
         raise InputError(f"{owner} is measured in {world.unit} but {image.name} in {grid.unit}")
-    return grid.in_unit(world.unit)
+    return grid if grid.unit == world.unit else grid.in_unit(world.unit)
 
 
-def _reprojected(grid: Grid, world: Grid) -> Grid | None:
-    """The same pixels in the other's projection, if they still form a regular grid there."""
-    warp = import_extra("rasterio.warp", "geo", "comparing map projections")
-    points = grid.points(5)
-    try:
-        there = np.transpose(warp.transform(grid.crs, world.crs, *points.T))
-    except Exception:  # GDAL's errors have no public class
-        return None
-    if not np.isfinite(there).all():
-        return None
-    pixels = project(grid.to_pixels, points)
-    fitted = np.linalg.lstsq(np.column_stack([pixels, np.ones(len(pixels))]), there)[0]
-    regular = Grid(grid.shape, np.vstack([fitted.T, [0, 0, 1]]), world.unit, world.crs)
-    return regular if np.abs(project(regular.to_pixels, there) - pixels).max() <= _MOST_BENDING else None
+def _nearest_regular(grid: Grid, world: Grid) -> Grid | None:
+    """The regular grid in the other's projection that is nearest to these pixels, unless none is near."""
+    pixels = Grid.of_pixels(grid.shape).points(5)
+    regular = Grid(
+        grid.shape, fit_affine(pixels, reprojected(grid, pixels, world.crs)), world.unit, world.crs
+    )
+    return (
+        regular
+        if is_invertible(regular.to_world) and bending(regular, grid) <= _MOST_BENDING * grid.size.max()
+        else None
+    )
+
+
+def bending(placed: Grid, own: Grid) -> float:
+    """The pixels by which a map's own grid differs, at most, from where `in_world_of` placed it."""
+    if not differ_in_projection(placed, own):
+        return 0.0
+    pixels = Grid.of_pixels(own.shape).points(5)
+    return float(np.abs(Reprojection(own, placed)(pixels) - pixels).max())

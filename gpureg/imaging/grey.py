@@ -12,10 +12,10 @@ from gpureg.backends.protocol import Backend, Window
 from gpureg.errors import InputError
 from gpureg.geometry.grid import PIXEL, Grid
 from gpureg.geometry.image import Image
+from gpureg.lazy.boxes import Box
 
 LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # ITU-R BT.709
 _ONE_CHANNEL = np.ones(1)
-Box = tuple[slice, ...]
 
 
 class Grey(NamedTuple):
@@ -38,20 +38,26 @@ class Grey(NamedTuple):
     @classmethod
     def of(cls, image: Image, mask: Image | None = None, channel: int | str | None = None) -> "Grey":
         """One channel if it is named, else the luminance of colour, else the mean of the channels."""
-        pixels, weights, count = image.pixels, _ONE_CHANNEL, image.pixels.shape[-1] - image.has_alpha
+        grey = cls.of_part(image, mask, channel)
+        count = -1 if grey.mask is None else int(to_host(grey.mask.sum()))
+        if count == 0 and mask is not None and not to_host(_mask_values(mask).any()):
+            raise InputError(f"{mask.name} is empty: it must be non-zero on the pixels to use")
+        if count == 0:
+            raise InputError(f"{image.name} has no pixel left: all are masked, transparent or no-data")
+        return grey._replace(mask=None) if count == prod(image.grid.shape) else grey
+
+    @classmethod
+    def of_part(cls, image: Image, mask: Image | None, channel: int | str | None) -> "Grey":
+        """As `of`, for a part of an image, in which it may be that no pixel counts."""
+        pixels, weights, count = image.pixels, _ONE_CHANNEL, image.channels - image.has_alpha
         if channel is not None and count > 1:
             index = channel_index(channel, count, image.channel_names, image.colour, image.name)
             pixels = pixels[..., index, None]
-        elif pixels.shape[-1] > 1:
+        elif image.channels > 1:
             weights = LUMINANCE if image.colour and count == 3 else np.full(count, 1 / count)
             weights = np.append(weights, 0) if image.has_alpha else weights
-        present = _both(image.present(), None if mask is None else _mask_values(mask, image))
-        count = -1 if present is None else int(to_host(present.sum()))
-        if count == 0:
-            raise InputError(f"{image.name} has no pixel left: all are masked, transparent or no-data")
-        return cls(
-            pixels, weights, None if count == prod(image.grid.shape) else present, image.grid, image.name
-        )
+        present = _both(image.present(), None if mask is None else _mask_values(mask))
+        return cls(pixels, weights, present, image.grid, image.name)
 
     def cropped(self, box: Box) -> "Grey":
         """A view of part of the image."""
@@ -110,7 +116,7 @@ def channel_index(channel: int | str, count: int, names: Sequence[str], colour: 
 
 def check_channel(channel: int | str | None, fixed: Image, moving: Image) -> None:
     """Raise if a channel is asked of two images that have none, as when channels were taken for slices."""
-    if channel is None or any(image.pixels.shape[-1] > 1 for image in (fixed, moving)):
+    if channel is None or any(image.channels * image.times > 1 for image in (fixed, moving)):
         return
     may_be_channels = fixed.ndim == 3 and fixed.grid.unit == PIXEL
     own = {"0", *(name.lower() for image in (fixed, moving) for name in image.channel_names)}
@@ -121,14 +127,9 @@ def check_channel(channel: int | str | None, fixed: Image, moving: Image) -> Non
         )
 
 
-def _mask_values(mask: Image, image: Image) -> DeviceArray:
-    if mask.grid.shape != image.grid.shape:
-        raise InputError(f"{mask.name} has shape {mask.grid.shape}, but {image.name} has {image.grid.shape}")
+def _mask_values(mask: Image) -> DeviceArray:
     values = mask.opaque
-    chosen = _both(((values > 0) | (values < 0)).any(axis=-1), mask.present())
-    if not to_host(chosen.any()):
-        raise InputError(f"{mask.name} is empty: it must be non-zero on the pixels to use")
-    return chosen
+    return _both(((values > 0) | (values < 0)).any(axis=-1), mask.present())
 
 
 def _both(first: DeviceArray | None, second: DeviceArray | None) -> DeviceArray:

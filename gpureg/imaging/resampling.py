@@ -1,119 +1,83 @@
 """Warping a user's image onto another grid."""
 
 from dataclasses import replace
-from itertools import product
-from math import prod
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import Floats, Pixels, computable, to_host
+from gpureg.arrays import Floats, Pixels
 from gpureg.backends.protocol import Backend
-from gpureg.backends.reference.interpolation import representable
-from gpureg.errors import InputError, choose
+from gpureg.errors import choose
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
-from gpureg.geometry.worlds import are_comparable, in_world_of
-from gpureg.memory import require_memory
+from gpureg.geometry.matrices import jacobian
+from gpureg.geometry.projections import PixelMap
+from gpureg.imaging.background import background, checked_fill
+from gpureg.imaging.warped import Interpolation, Warped
+from gpureg.lazy.cache import for_boxes
+from gpureg.lazy.views import converted
+from gpureg.memory import fits_in_memory, require_memory
 
 INTERPOLATIONS = {"nearest": 0, "linear": 1, "cubic": 3}
 _LEAST_SHARE = 1e-3  # of an interpolated value
-_EVEN = 0.03  # of an image's range: a border that mostly keeps within this is background
 
 
 def resample(
-    image: Image,
-    pixel_matrix: Floats,
-    grid: Grid,
-    interpolation: str,
-    fill: ArrayLike | None,
+    image: Image, to_image: Floats | PixelMap, grid: Grid, interpolation: str, fill: ArrayLike | None,
     backend: Backend,
-    *,
-    device: bool = False,
-) -> Image:
-    """The image on `grid`, whose pixels `pixel_matrix` takes to the image's. The dtype stays.
+) -> Image:  # fmt: skip
+    """The image on `grid`, whose pixels `to_image` takes to the image's. The dtype stays.
 
-    With `device` the result is left in the backend's memory.
+    The result is lazy. Labels take the nearest value. A large image that shrinks is read from the smallest
+    level of its pyramid that still has the grid's detail.
     """
-    order, dtype = choose("interpolation", interpolation, INTERPOLATIONS), image.pixels.dtype
-    require_memory(
-        f"the warped copy of {image.name}", prod(grid.shape) * image.pixels.shape[-1] * dtype.itemsize
+    order = choose("interpolation", interpolation, INTERPOLATIONS) * (not image.metadata.labels)
+    mapping = to_image if isinstance(to_image, PixelMap) else PixelMap((to_image,))
+    if order and image.smaller and image.stays_lazy:
+        image, mapping = _fitting_level(image, mapping, grid)
+    image = (
+        replace(image, data=for_boxes(image.data, across_slices=True)) if image.stays_lazy else image.loaded()
     )
-    nodata = np.nan if image.nodata is None else image.nodata
-    with backend.active():
-        pixels = backend.upload(computable(image.pixels))
-        outside = (background(image) if fill is None else _checked_fill(fill, image)).astype(pixels.dtype)
-        warped = backend.warp(pixels, pixel_matrix[None], grid.shape, order, outside, nodata)[0]
-        warped = warped if device else backend.download(warped)
-        pixels = warped.astype(dtype, copy=False)
-    valid = image.valid
+    outside = background(image) if fill is None else checked_fill(fill, image)
+    nodata, valid = np.nan if image.nodata is None else image.nodata, image.valid
+    data = Warped(image.data, mapping, grid.shape, Interpolation(backend, order, outside, nodata))
     if valid is not None:  # a pixel stays valid only if no masked one went into it
-        gaps = resample(
-            Image((~valid[..., None]).astype(np.float32), image.grid),
-            pixel_matrix,
-            grid,
-            interpolation,
-            1,
-            backend,
+        gaps = for_boxes(converted(valid, _as_gaps))
+        valid = converted(
+            Warped(gaps, mapping, grid.shape, Interpolation(backend, order, np.ones(1), np.nan)), _is_whole
         )
-        valid = np.abs(gaps.pixels[..., 0]) < _LEAST_SHARE
-    return replace(image, pixels=pixels, grid=grid, path=None, valid=valid)
+    return replace(image, data=data, grid=grid, valid=valid, smaller=(), path=None, stage=None)
 
 
-def background(image: Image) -> Pixels:
-    """What lies outside an image, for each channel.
+def settled(warped: Image, source: Image, *, device: bool = False) -> Image:
+    """A warped image for a user to keep. With `device` it is left in the backend's memory.
 
-    That is its no-data value; else its border's value, if the border is mostly even; else zero, or
-    the image's least value if that is negative, as air is in CT. Opacity is always zero.
+    It is computed now, unless it is large and its source is a file or a lazy array. The user may go on to
+    change an array in memory.
     """
-    channels = image.pixels.shape[-1]
-    if image.nodata is not None:
-        return np.full(channels, image.nodata).astype(image.pixels.dtype)
-    # About 16,000 pixels, evenly spread, and the border at the same spacing.
-    steps = [-(-n // int(2 ** (14 / image.ndim))) for n in image.grid.shape]
-    sample = to_host(image.pixels[tuple(slice(None, None, step) for step in steps)])
-    faces = []
-    for axis, end in product(range(image.ndim), (0, -1)):
-        face = tuple(end if k == axis else slice(None, None, step) for k, step in enumerate(steps))
-        faces.append(to_host(image.pixels[face]).reshape(-1, channels))
-    border = np.concatenate(faces)
-    values = np.array([_background(sample[..., c], border[:, c]) for c in range(channels)])
-    if image.has_alpha:
-        values[-1] = 0
-    return values
+    if device:
+        require_memory(f"the warped copy of {source.name}", warped.nbytes)
+        data = warped.data.in_one_launch()
+        return warped.loaded() if data is None else replace(warped, data=data)
+    may_wait = source.is_lazy or source.path is not None or not fits_in_memory(warped.nbytes)
+    return warped if warped.is_large and may_wait else warped.loaded()
 
 
-def _background(sample: Pixels, border: Pixels) -> Any:
-    border = np.sort(border[np.isfinite(border)])
-    everything = np.concatenate([sample[np.isfinite(sample)], border])
-    if len(border) == 0:
-        return sample.flat[0]
-    middle, span = border[len(border) // 2], float(everything.max()) - float(everything.min())
-    is_even = np.mean(np.abs(border - np.float64(middle)) <= _EVEN * span) > 0.5
-    return middle if is_even else min(everything.min(), sample.dtype.type(0))
+def _fitting_level(image: Image, mapping: PixelMap, grid: Grid) -> tuple[Image, PixelMap]:
+    steps = jacobian(mapping.near(0 * grid.size, grid.size - 1)[0], (grid.size - 1) / 2)
+    least = np.linalg.svd(steps[:2], compute_uv=False).min() if np.isfinite(steps).all() else 0
+    levels = (image.level(index) for index in reversed(range(image.levels)))
+    level = next(
+        (own for own in levels if (own.grid.spacing <= 1.01 * least * image.grid.spacing).all()), image
+    )
+    return level, PixelMap(
+        (*mapping.steps, level.grid.to_pixels @ image.grid.to_world)
+    ) if level is not image else mapping
 
 
-def _checked_fill(fill: ArrayLike, image: Image) -> Floats:
-    dtype, channels = image.pixels.dtype, image.pixels.shape[-1]
-    try:
-        values = np.broadcast_to(np.asarray(fill, float), channels)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"fill must be one number, or one for each of {channels} channels") from error
-    low, high = (0, 1) if dtype.kind == "b" else representable(dtype)
-    if dtype.kind != "f" and not ((values >= low) & (values <= high) & (values == np.round(values))).all():
-        raise InputError(f"fill {fill!r} cannot be stored in {image.name}, which is {dtype}")
-    return values
+def _as_gaps(valid: Pixels) -> Pixels:
+    return (~valid).astype(np.float32)
 
 
-def mask_on(mask: Image | None, image: Image, backend: Backend) -> Image | None:
-    """A mask of another shape, brought onto the image's grid through their geometry."""
-    if (
-        mask is None
-        or mask.ndim != image.ndim
-        or mask.grid.shape == image.grid.shape
-        or not are_comparable(mask.grid, image.grid)
-    ):
-        return mask
-    pixel_matrix = in_world_of(image.grid, mask, image.name).to_pixels @ image.grid.to_world
-    return replace(resample(mask, pixel_matrix, image.grid, "nearest", 0, backend), name=mask.name)
+def _is_whole(gaps: Pixels) -> Pixels:
+    return np.asarray(np.abs(gaps) < _LEAST_SHARE)

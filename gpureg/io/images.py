@@ -1,8 +1,6 @@
-"""Reading and writing images, by the file's name."""
+"""Opening images, by the file's name. Each format has one module in `formats`, which serves every job."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -11,13 +9,13 @@ from typing import Any, NamedTuple, TypeAlias
 from numpy.typing import ArrayLike
 
 from gpureg.arrays import holds_value
-from gpureg.errors import FileError, GpuregError, InputError, MissingFileError
-from gpureg.geometry.grid import PIXEL, Grid
-from gpureg.geometry.image import Image
+from gpureg.errors import FileError, InputError
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.image import Image, Level
 from gpureg.io.formats import world_file
-from gpureg.io.staging import staged
+from gpureg.io.reading import FromFile, PathLike, reading
+from gpureg.lazy.array import Data, LazyArray
 
-PathLike: TypeAlias = str | os.PathLike[str]
 ImageLike: TypeAlias = Image | PathLike | ArrayLike
 
 _WRITTEN = {
@@ -29,48 +27,108 @@ _WRITTEN = {
     "npy": (".npy",),
 }
 _ONLY_READ = {
-    "tiff": (".svs", ".tf8"),
+    "tiff": (".svs", ".ndpi", ".qptiff", ".scn", ".lsm", ".tf8", ".tf2"),
     "picture": (".gif", ".webp", ".pgm", ".ppm"),
+    "geotiff": (".jp2", ".j2k"),
     "nifti": (".mgz", ".mgh"),
     "itk": (".nhdr", ".mhd"),
     "dicom": (".dcm", ".ima"),
+    "czi": (".czi",),
+    "nd2": (".nd2",),
+    "lif": (".lif",),
 }
 WRITERS = {suffix: module for module, suffixes in _WRITTEN.items() for suffix in suffixes}
 READERS = WRITERS | {suffix: module for module, suffixes in _ONLY_READ.items() for suffix in suffixes}
+_CONTAINERS = ("tiff", "ome_zarr", "czi", "nd2", "lif")  # their modules also have `tiles`
+_AT_ONCE_BYTES = 2**24  # an image of no more is read in milliseconds, and is then free of its file
 
 
 def read(
-    path: PathLike, *, axes: str | None = None, series: int | None = None, nodata: float | None = None
+    path: PathLike,
+    *,
+    axes: str | None = None,
+    series: int | None = None,
+    level: int = 0,
+    nodata: float | None = None,
 ) -> Image:
-    """Read an image with its geometry. Stored slopes and intercepts are applied.
+    """Open an image with its geometry. Stored slopes and intercepts are applied.
+
+    The pixels of an image of more than 16 MiB stay in its file until they are asked for.
 
     Args:
-        path: A picture, TIFF (plain, OME, ImageJ or GeoTIFF), NIfTI, MGZ, NRRD, MetaImage, DICOM
-            or `.npy` file, or a folder that holds an OME-Zarr image or DICOM series.
-        axes: The layout of a `.npy`, TIFF or OME-Zarr array, as in `Image.from_array`, where the
-            file does not say or says wrongly.
-        series: Which image, counted from 0, of a TIFF, OME-Zarr or DICOM folder that holds several.
+        path: A file of any format in the manual, or a folder with an OME-Zarr image or a DICOM series.
+        axes: A letter from `tczyx` for each axis of a `.npy`, TIFF or OME-Zarr array, where the file does
+            not say or says wrongly. `zyxc` takes a NIfTI's time points as channels.
+        series: Which image, counted from 0, of a file or folder that holds several.
+        level: Which level of a pyramid; 0 is the largest.
         nodata: The value that marks a missing pixel, instead of what the file declares.
+
+    Raises:
+        GpuregError: If the file is missing or damaged, or has no such series or level.
+
+    Example:
+        >>> read("examples/fixed.jpg").axes
+        'yxc'
     """
-    path = Path(path)
+    image = with_nodata(open_image(Path(path), axes, series), nodata).level(level)
+    return image.loaded() if image.nbytes <= _AT_ONCE_BYTES else image
+
+
+def open_image(path: Path, axes: str | None = None, series: int | None = None) -> Image:
+    """As `read`, but even a small image stays in its file."""
     with reading(path):
-        module = READERS.get(suffix_of(path))
-        if path.is_dir():
-            module = "ome_zarr" if is_zarr(path) else "dicom"
-        if module is None and _has_dicom_prefix(path):
-            module = "dicom"
-        if module is None:
-            raise InputError(
-                f"{path} is of no known image type; gpureg reads {', '.join(READERS)} and DICOM folders"
-            )
-        options = {"series": series} if module in ("tiff", "dicom", "ome_zarr") else {}
+        module = _module_for(path)
+        options = {"series": series} if module in (*_CONTAINERS, "dicom") else {}
         if series and not options:
             raise InputError(f"{path} has no series {series!r}; it holds one image")
-        image: Image = _format(module).read(path, axes, **options)
-        if module in ("tiff", "picture"):
-            image = world_file.placed(image, path)
-    is_named = nodata is not None and holds_value(image.pixels.dtype, nodata)
-    return replace(image, path=path, nodata=nodata if is_named else image.nodata)
+        image = format_module(module).read(path.absolute(), axes, **options)
+        return _opened(
+            world_file.placed(image, path) if module in ("tiff", "picture") else image, path, str(path)
+        )
+
+
+def open_tiles(path: Path, axes: str | None = None) -> list[Image]:
+    """The fields of view that a file holds or, if it is one of an OME-TIFF set, that the set does."""
+    with reading(path):
+        if (module := _module_for(path)) not in _CONTAINERS:
+            return [replace(open_image(path, axes), name=path.name)]
+        tiles: list[Image] = format_module(module).tiles(path.absolute(), axes)
+        if len(tiles) == 1 and module == "tiff":
+            tiles = [world_file.placed(tiles[0], path)]
+        numbered = len({tile.files for tile in tiles}) < len(tiles)
+        return [
+            _opened(tile, own, f"{own.name}#{k}" if numbered else own.name)
+            for k, tile in enumerate(tiles)
+            for own in tile.files[:1] or [path]
+        ]
+
+
+def _opened(image: Image, path: Path, name: str) -> Image:
+    absolute = path.absolute()
+
+    def checked(data: Data) -> Data:
+        return FromFile(data, absolute) if isinstance(data, LazyArray) else data
+
+    data, valid = checked(image.data), checked(image.valid)
+    smaller = tuple(Level(*map(checked, level)) for level in image.smaller)
+    files = image.files or (absolute,)
+    return replace(image, data=data, valid=valid, smaller=smaller, name=name, path=absolute, files=files)
+
+
+def _module_for(path: Path) -> str:
+    if path.is_dir():
+        return "ome_zarr" if is_zarr(path) else "dicom"
+    if module := READERS.get(suffix_of(path)):
+        return module
+    with path.open("rb") as file:
+        if file.read(132)[128:] == b"DICM":  # scanners and discs give DICOM files any name
+            return "dicom"
+    raise InputError(f"{path} is of no known image type; gpureg reads {', '.join(READERS)} and DICOM folders")
+
+
+def with_nodata(image: Image, nodata: float | None) -> Image:
+    """The image with this no-data value, if one is named and its pixels can have it."""
+    return replace(image, nodata=nodata) if nodata is not None and holds_value(image.dtype, nodata) else image
 
 
 class ImageFile(NamedTuple):
@@ -84,7 +142,7 @@ class ImageFile(NamedTuple):
     def of(cls, image: Image) -> "ImageFile":
         """For an image that `read` gave."""
         assert image.path is not None
-        return cls(image.path.absolute(), image.grid, file_stamp(image.path.absolute()))
+        return cls(image.path, image.grid, file_stamp(image.path))
 
     def read(self) -> Image:
         """The same image again."""
@@ -97,38 +155,6 @@ def file_stamp(path: Path) -> list[Any]:
     """What changes when a file, or any file in a folder, does."""
     files = sorted(path.rglob("*")) if path.is_dir() else [path] * path.exists()
     return [str(path), *((status.st_size, status.st_mtime_ns) for status in map(Path.stat, files))]
-
-
-def write(path: PathLike, image: Image | ArrayLike, *, overwrite: bool = False) -> None:
-    """Write an image, whole or not at all, with as much of its geometry as the format holds."""
-    path = Path(path)
-    check_writable(path)
-    with staged(path, overwrite=overwrite) as draft:
-        write_draft(draft, as_image(image, "the image"))
-
-
-def write_draft(path: Path, image: Image) -> None:
-    """Write straight to `path`; the caller stages it."""
-    module, image = WRITERS[suffix_of(path)], image.on_host()
-    keeps_slice = (
-        module in ("nifti", "itk") or image.grid.native is None or image.grid.native.ndim == image.ndim
-    )
-    native = image.in_native_grid()
-    _format(module).write(path, native if keeps_slice else image.with_grid(native.grid.flattened()))
-
-
-def check_writable(path: Path) -> None:
-    """Raise unless the name is that of a format that can be written."""
-    if suffix_of(path) not in WRITERS:
-        raise InputError(f"{path} is of no image type that gpureg writes; use one of {', '.join(WRITERS)}")
-
-
-def check_keeps_place(path: Path, image: Image) -> None:
-    """Raise unless the format holds the origin and direction of this map or volume."""
-    if WRITERS[suffix_of(path)] not in (("tiff",) if image.ndim == 2 else ("nifti", "itk")):
-        raise InputError(
-            f"{path.name} cannot hold a corrected header; only NIfTI, NRRD, MetaImage and GeoTIFF can"
-        )
 
 
 def as_image(source: ImageLike, name: str, axes: str | None = None) -> Image:
@@ -145,47 +171,10 @@ def as_mask(source: ImageLike | None, name: str) -> Image | None:
     return None if source is None else as_image(source, name)
 
 
-def fitting_suffix(image: Image, fixed: Image, moving: Image) -> str:
-    """The format for `moving` once it is warped: the fixed image's if that has geometry, else its own."""
-    from gpureg.io.formats.picture import holds
-
-    grid = image.grid.native or image.grid
-    if grid.unit != PIXEL:
-        own = suffix_of(fixed.path) if fixed.path else ""
-        if READERS.get(own) in ("nifti", "itk", "tiff", "ome_zarr") and own in WRITERS:
-            return own
-        return (
-            ".tif"
-            if grid.crs or grid.unit != "mm"
-            else {".nhdr": ".nrrd", ".mhd": ".mha"}.get(own, ".nii.gz")
-        )
-    own = suffix_of(moving.path) if moving.path else ""
-    if READERS.get(own) == "picture" and holds(image):
-        return ".png"
-    return own if WRITERS.get(own) in ("tiff", "npy", "ome_zarr") else ".tif"
-
-
 def suffix_of(path: Path) -> str:
     """The known ending of a name, in lower case, or an empty string."""
-    return next((suffix for suffix in READERS if path.name.lower().endswith(suffix)), "")
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a library raises about a file into one line that names the file."""
-    if not path.exists():
-        raise MissingFileError(f"{path} does not exist")
-    try:
-        yield
-    except GpuregError:
-        raise
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} holds text that is not UTF-8; save it again as UTF-8") from error
-    except PermissionError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
-    except Exception as error:  # every decoder has exceptions of its own
-        cause = " ".join(str(error).rpartition("ERROR: ")[2].split()) or type(error).__name__
-        raise InputError(f"cannot read {path}: {cause}") from error
+    name = path.name.lower()
+    return next((suffix for suffix in READERS if name.endswith(suffix)), "")
 
 
 def is_zarr(path: Path) -> bool:
@@ -193,11 +182,6 @@ def is_zarr(path: Path) -> bool:
     return (path / "zarr.json").exists() or (path / ".zattrs").exists()
 
 
-def _has_dicom_prefix(path: Path) -> bool:
-    """Scanners and discs give DICOM files any name."""
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
-
-
-def _format(module: str) -> Any:
-    return import_module(f"gpureg.io.formats.{module}")
+def format_module(name: str) -> Any:
+    """A module of `formats`. They are imported late, since their libraries are slow to load."""
+    return import_module(f"gpureg.io.formats.{name}")

@@ -1,6 +1,5 @@
 """Transforms for ITK, Slicer, ANTs and elastix, in the space that ITK itself gives the image files."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +24,8 @@ def itk_grid(image: Image) -> Grid:
     own = image.in_native_grid().grid
     own = own.in_unit("mm") if own.unit in METRES and not own.crs else own
     kind = READERS.get(suffix_of(image.path)) if image.path else None
-    if image.path and kind in ("picture", "tiff", "nifti") and not _has_unit_pixels(image.path, kind, own):
+    is_read_otherwise = kind in ("picture", "tiff", "nifti") or (kind == "itk" and image.grid.unit != "mm")
+    if image.path and kind and is_read_otherwise and not _has_unit_pixels(image.path, kind, own):
         from gpureg.io.formats import itk
 
         with suppress(RuntimeError):
@@ -108,10 +108,6 @@ def read_itk_transform(path: Path) -> Transform:
     """Any linear transform that ITK reads."""
     import SimpleITK as sitk
 
-    if re.fullmatch(rb"(\s*[-+.\de]+\s){16}\s*", path.read_bytes()[:2048] + b" "):
-        raise ValueError(
-            "it is a bare 4 x 4 matrix, as FLIRT writes; convert it for ITK, as c3d_affine_tool does"
-        )
     transform = sitk.ReadTransform(str(path))
     if not transform.IsLinear():
         raise ValueError("it holds a deformable transform; only linear ones can be used")

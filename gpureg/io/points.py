@@ -10,7 +10,7 @@ from gpureg.arrays import Floats
 from gpureg.errors import InputError
 from gpureg.geometry.grid import METRES, PIXEL, Grid
 from gpureg.geometry.matrices import homogeneous, project
-from gpureg.io.formats.microscopy import length_unit
+from gpureg.geometry.units import length_unit
 from gpureg.io.tables import Table, read_table, write_table
 
 POINT_SUFFIXES = (".csv", ".tsv", ".txt")

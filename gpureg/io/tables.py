@@ -13,8 +13,8 @@ import numpy as np
 
 from gpureg.arrays import Floats
 from gpureg.errors import InputError
-from gpureg.io.images import reading
 from gpureg.io.numbers import decimal_mark, is_number, number, without_spacing
+from gpureg.io.reading import reading
 from gpureg.io.summaries import without_summaries
 
 _SEPARATORS = ",;\t| "  # in the order in which they are tried

@@ -13,8 +13,9 @@ from gpureg.geometry.grid import PIXEL, Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.metadata import NiftiSpace
 from gpureg.geometry.transform import Transform
-from gpureg.io.images import PathLike, reading
+from gpureg.io.flirt import FlirtTransform, read_flirt_matrix
 from gpureg.io.itk_transforms import ITK_SUFFIXES, from_itk_space, read_itk_transform
+from gpureg.io.reading import PathLike, reading
 
 TransformLike: TypeAlias = Transform | PathLike | ArrayLike
 
@@ -35,11 +36,14 @@ def transform_record(transform: Transform) -> dict[str, Any]:
 
 
 def read_transform(path: PathLike) -> Transform:
-    """Read a `transform.json`, or a linear ITK transform, which is then in ITK's physical space."""
+    """Read a `transform.json`, a linear ITK transform or a FLIRT matrix.
+
+    The last two are in their own programs' spaces, until `apply` or `initial` meets them with their images.
+    """
     path = Path(path)
     with reading(path):
         if path.suffix.lower() in ITK_SUFFIXES:
-            return read_itk_transform(path)
+            return read_flirt_matrix(path) or read_itk_transform(path)
         record = json.loads(path.read_text(encoding="utf-8-sig"))
         if not isinstance(record, dict) or "matrix" not in record:
             raise ValueError("it is not a transform file: it has no matrix")
@@ -61,7 +65,9 @@ def load_transform(given: TransformLike) -> Transform:
 def as_transform(given: TransformLike, fixed: Image, moving: Image) -> Transform:
     """The user's transform, in the world of two images that share one."""
     transform = load_transform(given)
-    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in ITK_SUFFIXES:
+    if isinstance(transform, FlirtTransform):
+        transform = transform.between(fixed, moving)
+    elif isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in ITK_SUFFIXES:
         transform = from_itk_space(transform, fixed, moving)
     if transform.ndim != fixed.ndim:
         raise InputError(f"the transform is {transform.ndim}D, but {fixed.name} is {fixed.ndim}D")

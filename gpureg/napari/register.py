@@ -9,7 +9,7 @@ from magicgui import widgets
 
 import gpureg
 from gpureg.geometry.grid import RELATIVE
-from gpureg.io.formats.microscopy import length_unit
+from gpureg.geometry.units import length_unit
 from gpureg.napari.job import JobWidget
 
 
@@ -73,7 +73,7 @@ def _unit(layer: Any) -> str | None:
 
 def _image(layer: Any, scaled: bool, unit: str = RELATIVE) -> gpureg.Image:
     """A layer's finest level. If `scaled`, it is measured by its scale, in its own unit or else in `unit`."""
-    pixels = np.asarray(layer.data[0] if layer.multiscale else layer.data)
+    pixels = layer.data[0] if layer.multiscale else layer.data
     if layer.ndim > 3:
         raise gpureg.GpuregError(
             f"{layer.name} has {layer.ndim} dimensions; only 2D and 3D layers can be registered"

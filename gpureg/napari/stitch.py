@@ -32,35 +32,24 @@ class StitchWidget(JobWidget):
 
         def work(progress: Any) -> Any:
             mosaic = gpureg.stitch(folder, progress=progress)
-            if mosaic.canvas.nbytes <= _IN_MEMORY:
+            if (image := mosaic.image()).nbytes <= _IN_MEMORY:
                 return mosaic, [mosaic.fuse(**blending)], None
             import dask.array
-            import zarr
 
             store = tempfile.TemporaryDirectory(prefix="gpureg-")
             mosaic.write(path := Path(store.name, "mosaic.ome.zarr"), **blending, progress=progress)
-            levels = [
-                dask.array.from_zarr(zarr.open_array(path / str(k), mode="r"))
-                for k in range(len(mosaic.canvas.levels()))
-            ]
-            has_channels = mosaic.canvas.channels * mosaic.canvas.samples > 1
-            return (
-                mosaic,
-                [
-                    dask.array.moveaxis(level, int(mosaic.canvas.times > 1), -1) if has_channels else level
-                    for level in levels
-                ],
-                store,
-            )
+            levels = [dask.array.from_zarr(path / str(k)) for k in range(gpureg.read(path).levels)]
+            if image.channels > 1:
+                levels = [dask.array.moveaxis(level, int(image.times > 1), -1) for level in levels]
+            return mosaic, levels, store
 
         def show(outcome: Any) -> str:
             mosaic, levels, store = outcome
-            canvas = mosaic.canvas
-            colour = canvas.samples == 3 and canvas.channels == 1
-            options: dict[str, Any] = {"rgb": colour, "name": folder.name}
-            if not colour and canvas.channels * canvas.samples > 1:
-                options = {"channel_axis": -1, "name": list(canvas.channel_names) or folder.name}
-            scale = [1.0] * (canvas.times > 1) + canvas.grid.spacing[::-1].tolist()
+            image = mosaic.image()
+            options: dict[str, Any] = {"rgb": image.colour, "name": folder.name}
+            if not image.colour and image.channels > 1:
+                options = {"channel_axis": -1, "name": list(image.channel_names) or folder.name}
+            scale = [1.0] * (image.times > 1) + image.grid.spacing[::-1].tolist()
             # The layers hold the pyramid's folder, so it goes when they do.
             self.viewer.add_image(
                 levels if len(levels) > 1 else levels[0],

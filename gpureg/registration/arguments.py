@@ -33,7 +33,8 @@ def line_up(**given: Any) -> tuple[Iterator[PairInputs], int | None]:
     ndim = min(rank - (role in sequences) for role, rank in ranks.items())
     for role in ranks:
         if role not in sequences:
-            given[role] = as_image(given[role], f"the {role} image")
+            image = as_image(given[role], f"the {role} image")
+            given[role] = image if image.stays_lazy else image.loaded()
         if _is_sequence(given[mask := f"{role}_mask"], ndim + 1):
             sequences.add(mask)
         else:

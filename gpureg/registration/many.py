@@ -17,12 +17,12 @@ from gpureg.io.transforms import TransformLike
 from gpureg.metrics.protocol import Metric
 from gpureg.metrics.sampling import Sampling
 from gpureg.optimizers.protocol import Optimizer
-from gpureg.parallel import one_ahead, threaded
 from gpureg.progress import Progress, reporting
 from gpureg.registration.arguments import line_up
 from gpureg.registration.problem import PairInputs, RegistrationProblem, Settings, solve
 from gpureg.registration.result import FailedRegistration, Registration
 from gpureg.surrogates.schedule import Surrogate
+from gpureg.threads import one_ahead, threaded
 
 Outcome: TypeAlias = Registration | FailedRegistration
 

@@ -11,11 +11,17 @@ from numpy.typing import ArrayLike
 from gpureg import __version__
 from gpureg.geometry.matrices import is_affine, jacobian
 from gpureg.geometry.rotations import plane_angle, rotation_angle
+from gpureg.geometry.worlds import STRAIGHT, bending
 from gpureg.io.formats.picture import encode_png
-from gpureg.io.images import WRITERS, PathLike, check_keeps_place, fitting_suffix, write_draft
+from gpureg.io.images import WRITERS
 from gpureg.io.itk_transforms import format_itk_transform
+from gpureg.io.pyramids import Writing
+from gpureg.io.reading import PathLike
 from gpureg.io.staging import check_free, staged_folder
 from gpureg.io.transforms import transform_record
+from gpureg.io.writing import check_compressible, check_keeps_place, fitting_suffix, write_draft
+from gpureg.parallel import connected
+from gpureg.progress import Progress, reporting
 from gpureg.registration.previews import Previews, previews
 from gpureg.registration.result import Registration
 from gpureg.report import pictures as draw
@@ -38,7 +44,10 @@ def save(
     fill: ArrayLike | None = None,
     grid: str = "fixed",
     header_only: bool = False,
+    compression: str = "auto",
+    client: Any = None,
     overwrite: bool = False,
+    progress: Progress | bool | None = None,
 ) -> None:
     """Write `transform.json`, `transform.tfm`, `registered.*` and `overlay.png`, all or none.
 
@@ -50,15 +59,22 @@ def save(
         fill: What lies outside the moving image. By default its no-data value or background.
         grid: `moving` keeps the moving image's resolution, over the fixed image's extent.
         header_only: Resample nothing, and correct the NIfTI affine or the geotransform instead.
+        compression: Of `registered.*`, as in `gpureg.write`; so are `client` and `progress`.
         overwrite: Replace the results of an earlier run.
     """
     folder = Path(folder)
     check_folder(folder, overwrite=overwrite, inputs=result.files)
     earlier = [folder / name for name in saved_files(folder)]
-    with staged_folder(folder, overwrite=overwrite, replacing=earlier) as drafts:
+    check_compressible((result := result.with_images()).moving, compression)
+    with (
+        reporting(progress) as told,
+        connected(client) as cluster,
+        staged_folder(folder, overwrite=overwrite, replacing=earlier) as drafts,
+    ):
         write_drafts(
             result,
             drafts,
+            Writing(compression.lower(), cluster, told),
             report=report,
             interpolation=interpolation,
             fill=fill,
@@ -67,16 +83,21 @@ def save(
         )
 
 
-def write_drafts(result: Registration, drafts: Path, *, report: bool, **warping: Any) -> list[str]:
+def write_drafts(
+    result: Registration, drafts: Path, writing: Writing, *, report: bool, **warping: Any
+) -> list[str]:
     """Write a result into an empty folder, which the caller stages. Returns the files' names."""
     result = result.with_images()
     warped, pictures = result.warped_image(**warping), previews(result)
-    registered = drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving)}"
+    registered = (
+        drafts / f"registered{fitting_suffix(warped, result.fixed, result.moving, writing.compression)}"
+    )
     if warping.get("header_only"):
         check_keeps_place(registered, warped)
-    write_draft(registered, warped)
+    write_draft(registered, warped, writing)
     (drafts / "overlay.png").write_bytes(encode_png(draw.overlay(pictures.fixed, pictures.after)))
-    if result.model != "projective" and is_affine(result.transform.matrix):
+    is_straight = bending(result.transform.moving or result.moving.grid, result.moving.grid) <= STRAIGHT
+    if result.model != "projective" and is_affine(result.transform.matrix) and is_straight:
         (drafts / "transform.tfm").write_text(
             format_itk_transform(result.pixel_matrix, result.fixed, result.moving)
         )

@@ -8,10 +8,12 @@ from gpureg.io.transforms import TransformLike
 from gpureg.metrics.protocol import Metric
 from gpureg.metrics.sampling import Sampling
 from gpureg.optimizers.protocol import Optimizer
-from gpureg.progress import Progress, reporting
+from gpureg.progress import Progress, reporting, share_of
 from gpureg.registration.problem import PairInputs, RegistrationProblem, Settings, solve
 from gpureg.registration.result import Registration
 from gpureg.surrogates.schedule import Surrogate
+
+_READING = 0.5  # of the progress bar, if large images have their overviews made
 
 
 def register(
@@ -38,7 +40,8 @@ def register(
     overlapping and, where the model has scale, a factor of two either way.
 
     Args:
-        fixed: A NumPy, CuPy, PyTorch or JAX array, a path or an `Image`; 2D or 3D, of any dtype.
+        fixed: A path, an `Image`, or an array as `Image.from_array` takes it; 2D or 3D, of any dtype. Of a
+            large file or lazy array, only a small level and some patches are read.
         moving: Likewise. It may differ in size, dtype, channels and sensor.
         transform: `translation`, `rigid`, `similarity`, `affine` or, in 2D, `projective`.
         metric: A metric's name or object. It picks among the search's finalists and refines.
@@ -64,10 +67,10 @@ def register(
         (True, [30.0, 20.0])
     """
     settings = Settings.of(transform, (metric, optimizer, surrogate, sampling), limits, channel, backend)
-    problem = RegistrationProblem.of(
-        PairInputs(fixed, moving, fixed_mask, moving_mask, initial, seed), settings
-    )
+    inputs = PairInputs(fixed, moving, fixed_mask, moving_mask, initial, seed)
     with reporting(progress) as report:
-        (result,) = solve([problem], settings, Trace(report))
+        problem = RegistrationProblem.of(inputs, settings, share_of(report, 0, _READING))
+        start = _READING if any(own.large for own in problem.matched) else 0
+        (result,) = solve([problem], settings, Trace(share_of(report, start, 1)))
         report("Done", 1.0)
     return result

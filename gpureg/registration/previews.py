@@ -8,8 +8,8 @@ from gpureg.alignment.regions import regions_of_interest
 from gpureg.arrays import Floats, Pixels
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.matrices import carrying
-from gpureg.geometry.worlds import share_world
 from gpureg.imaging.grey import Grey
+from gpureg.imaging.matched import matched
 from gpureg.registration.result import Registration
 
 _SIDE = {2: 1024, 3: 320}  # pixels along the longest side of a preview, at most
@@ -27,8 +27,9 @@ class Previews(NamedTuple):
 
 def previews(result: Registration) -> Previews:
     """The fixed image, and the moving one as it came and as it is aligned."""
-    world, backend = share_world(result.fixed, result.moving), result.device
-    grid, ndim = world.fixed.grid, world.fixed.ndim
+    transform, backend = result.transform, result.device
+    grids = transform.fixed or result.fixed.grid, transform.moving or result.moving.grid
+    grid, ndim = grids[0], transform.ndim
     extent = (grid.size * grid.spacing).max()
     pixel = extent / np.clip(extent / grid.spacing.min(), _LEAST_SIDE, _SIDE[ndim])
     planes = _planes(grid, pixel)
@@ -44,7 +45,12 @@ def previews(result: Registration) -> Previews:
     matrix, both = result.transform.matrix, np.arange(2)
     resolutions = pixel * np.array([1, abs(np.linalg.det(matrix[:-1, :-1])) ** (1 / ndim)])
     with backend.active():
-        greys = [Grey.of(image, channel=result.channel) for image in world[:2]]
+        greys = [
+            Grey.of(overview) if overview else matched(image, own, None, result.channel, backend).grey
+            for image, own, overview in zip(
+                (result.fixed, result.moving), grids, result.overviews, strict=True
+            )
+        ]
         images = regions_of_interest(greys, backend, crop=False)
         level = images.level(both, images.factors(both, resolutions), resolutions)
         (fixed,) = pictures(0, [np.eye(ndim + 1)])

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gpureg.alignment.global_alignment import align_globally
+from gpureg.alignment.large_pyramids import LargePyramids
 from gpureg.alignment.limits import NO_LIMITS, Limits
 from gpureg.alignment.pairs import PairSet, magnification
 from gpureg.alignment.regions import regions_of_interest
@@ -18,14 +20,14 @@ from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, InputTypeError, choose
 from gpureg.geometry.grids import Grids
-from gpureg.geometry.image import Image
+from gpureg.geometry.image import LARGE_BYTES, Image
 from gpureg.geometry.models import MODELS, Model, get_model
 from gpureg.geometry.transform import Transform
 from gpureg.geometry.worlds import share_world
-from gpureg.imaging.grey import Grey, check_channel
-from gpureg.imaging.resampling import mask_on
+from gpureg.imaging.matched import Matched, matched_pair
 from gpureg.io.images import ImageLike, as_image, as_mask
 from gpureg.io.transforms import TransformLike, as_transform
+from gpureg.progress import Progress, silence
 from gpureg.recipe import Recipe
 from gpureg.registration.result import Registration
 from gpureg.settings import require_integer
@@ -74,7 +76,7 @@ class RegistrationProblem(NamedTuple):
 
     Attributes:
         images: The fixed and the moving image, as they came.
-        greys: What is matched of them, in one world.
+        matched: What is matched of them, in one world.
         start: The user's initial matrix in that world, if there is one.
         seed: Of every random choice.
         notes: What the user should be told about that world.
@@ -82,43 +84,45 @@ class RegistrationProblem(NamedTuple):
     """
 
     images: tuple[Image, Image]
-    greys: tuple[Grey, Grey]
+    matched: tuple[Matched, Matched]
     start: Floats | None
     seed: int
     notes: tuple[str, ...]
     files: tuple[Path, ...]
 
     @classmethod
-    def of(cls, inputs: PairInputs, settings: Settings) -> "RegistrationProblem":
-        """Read whatever is a file, and raise if the pair cannot be aligned."""
+    def of(
+        cls, inputs: PairInputs, settings: Settings, progress: Progress = silence
+    ) -> "RegistrationProblem":
+        """Read whatever is a file, or its overview, and raise if the pair cannot be aligned."""
         require_integer("seed", inputs.seed, 0)
-        images = as_image(inputs.fixed, "the fixed image"), as_image(inputs.moving, "the moving image")
-        fixed, moving, notes = share_world(*images)
-        get_model(settings.model.name, fixed.ndim)
-        start = None if inputs.initial is None else as_transform(inputs.initial, fixed, moving).matrix
+        images = _usable(inputs.fixed, "the fixed image"), _usable(inputs.moving, "the moving image")
+        start = (
+            None if inputs.initial is None else as_transform(inputs.initial, *share_world(*images)[:2]).matrix
+        )
         masks = as_mask(inputs.fixed_mask, "the fixed mask"), as_mask(inputs.moving_mask, "the moving mask")
-        check_channel(settings.channel, *images)
-        placed = [mask_on(mask, image, settings.backend) for mask, image in zip(masks, images, strict=True)]
-        with settings.backend.active():  # masks that are on a card are combined there
-            greys = _grey(fixed, placed[0], settings.channel), _grey(moving, placed[1], settings.channel)
-        paths = [image.path for image in (*images, *masks) if image and image.path]
-        paths += [Path(inputs.initial)] if isinstance(inputs.initial, str | os.PathLike) else []
-        return cls(images, greys, start, inputs.seed % 2**63, notes, tuple(map(Path.absolute, paths)))
+        get_model(settings.model.name, min(image.ndim for image in images))
+        matched, notes = matched_pair(images, masks, settings.channel, settings.backend, progress)
+        paths = [path for image in (*images, *masks) if image for path in image.files]
+        paths += [Path(inputs.initial).absolute()] if isinstance(inputs.initial, str | os.PathLike) else []
+        return cls(images, matched, start, inputs.seed % 2**63, notes, tuple(paths))
 
     @property
     def ndim(self) -> int:
         """2 or 3."""
-        return self.greys[0].grid.ndim
+        return self.images[0].ndim
 
     @property
     def pixel_bytes(self) -> int:
-        """The memory of both images."""
-        return sum(image.pixels.size * image.pixels.dtype.itemsize for image in self.images)
+        """The memory of both images, or of what is kept of them."""
+        return sum(
+            min(image.nbytes, 2 * LARGE_BYTES) if image.is_lazy else image.nbytes for image in self.images
+        )
 
     @property
     def feature_bytes(self) -> float:
         """About the most memory that aligning them takes besides."""
-        small, large = sorted(grey.pixels.size // len(grey.weights) for grey in self.greys)
+        small, large = sorted(prod(own.grid.shape) for own in self.matched)
         return float(_LEVEL_BYTES[self.ndim] * (small + large) * min(_LEVEL_PIXELS[self.ndim] / small, 1))
 
 
@@ -137,7 +141,7 @@ def solve(problems: Sequence[RegistrationProblem], settings: Settings, trace: Tr
     )
     results = []
     for row, (problem, reliable, reason, ratio, rivals) in enumerate(zip(problems, *columns, strict=True)):
-        transform = Transform.of_search(matrices[row], problem.greys[0].grid, problem.greys[1].grid)
+        transform = Transform.of_search(matrices[row], *(own.grid for own in problem.matched))
         job = (
             settings.model.name,
             problem.notes,
@@ -145,6 +149,7 @@ def solve(problems: Sequence[RegistrationProblem], settings: Settings, trace: Tr
             settings.backend,
             problem.images,
             problem.files,
+            tuple(own.large.overview if own.large else None for own in problem.matched),
         )
         results.append(
             Registration(transform, reliable, reason, ratio, *job, rivals, trace.steps.get(row, []))
@@ -154,9 +159,11 @@ def solve(problems: Sequence[RegistrationProblem], settings: Settings, trace: Tr
 
 def _pair_set(problems: Sequence[RegistrationProblem], settings: Settings) -> tuple[PairSet, Flags]:
     """The pairs, and which of them have their images swapped."""
-    greys, fixed, moving = _distinct_images(problems)
-    images, ndim = regions_of_interest(greys, settings.backend), problems[0].ndim
-    identity, centres = np.eye(ndim + 1), Grids.of([grey.grid for grey in greys]).centres
+    matched, fixed, moving = _distinct_images(problems)
+    images, ndim = regions_of_interest([own.grey for own in matched], settings.backend), problems[0].ndim
+    if any(large := [own.large for own in matched]):
+        images = LargePyramids(images, large)
+    identity, centres = np.eye(ndim + 1), Grids.of([own.grid for own in matched]).centres
     starts = np.array([identity if problem.start is None else problem.start for problem in problems])
     covered = images.volumes[fixed] * magnification(starts, centres[fixed]) ** ndim
     swapped = images.volumes[moving] < 0.99 * covered
@@ -170,15 +177,15 @@ def _pair_set(problems: Sequence[RegistrationProblem], settings: Settings) -> tu
     return pairs, swapped
 
 
-def _distinct_images(problems: Sequence[RegistrationProblem]) -> tuple[list[Grey], Integers, Integers]:
+def _distinct_images(problems: Sequence[RegistrationProblem]) -> tuple[list[Matched], Integers, Integers]:
     """Each image once, however many pairs share it, and the indices of the fixed and the moving ones."""
-    known: dict[tuple[int, ...], tuple[int, Grey]] = {}
+    known: dict[tuple[int, ...], tuple[int, Matched]] = {}
     indices = [
-        known.setdefault((id(image.pixels), id(grey.grid), id(grey.mask)), (len(known), grey))[0]
+        known.setdefault((id(image.data), id(own.grey.grid), id(own.grey.mask)), (len(known), own))[0]
         for problem in problems
-        for image, grey in zip(problem.images, problem.greys, strict=True)
+        for image, own in zip(problem.images, problem.matched, strict=True)
     ]
-    return [grey for _, grey in known.values()], np.array(indices[::2]), np.array(indices[1::2])
+    return [own for _, own in known.values()], np.array(indices[::2]), np.array(indices[1::2])
 
 
 def _rivals(hypotheses: Hypotheses, count: int) -> list[dict[str, list[float]]]:
@@ -190,9 +197,11 @@ def _rivals(hypotheses: Hypotheses, count: int) -> list[dict[str, list[float]]]:
     return rivals
 
 
-def _grey(image: Image, mask: Image | None, channel: int | str | None) -> Grey:
+def _usable(source: ImageLike, name: str) -> Image:
+    """The image, in memory unless it is better left in its file."""
+    image = as_image(source, name)
     if min(image.grid.shape[-2:]) < LEAST_SIDE or min(image.grid.shape) < 2:
         raise InputError(
             f"{image.name} has shape {image.grid.shape}; at least {LEAST_SIDE} pixels a side are needed"
         )
-    return Grey.of(image, mask, channel)
+    return image if image.stays_lazy else image.loaded()

@@ -12,9 +12,10 @@ from gpureg.arrays import DeviceArray, Floats
 from gpureg.backends.protocol import Backend
 from gpureg.errors import GpuregError
 from gpureg.geometry.image import Image
+from gpureg.geometry.projections import PixelMap
 from gpureg.geometry.transform import Transform
 from gpureg.imaging.keeping import output_grid, with_corrected_header
-from gpureg.imaging.resampling import resample
+from gpureg.imaging.resampling import resample, settled
 from gpureg.io.images import ImageFile
 
 
@@ -33,6 +34,7 @@ class Registration:
         device: The backend that was used, and that warps.
         sources: The fixed and the moving image, or the files to read them from; see `fixed` and `moving`.
         files: Every file that went into it, masks and `initial` included. `save` replaces none of them.
+        overviews: Small grey copies of whichever of the two is too large to hold.
         rivals: For each pass of the search, the z-scores of its distinct matches, best first.
         steps: Each step of the work, with its best score after each launch.
     """
@@ -47,6 +49,7 @@ class Registration:
     device: Backend = field(repr=False)
     sources: tuple[Image | ImageFile, ...] = field(repr=False)
     files: tuple[Path, ...] = field(repr=False)
+    overviews: tuple[Image | None, ...] = field(repr=False)
     rivals: dict[str, list[float]] = field(repr=False)
     steps: list[tuple[str, list[float]]] = field(repr=False)
 
@@ -95,15 +98,17 @@ class Registration:
     ) -> Image:
         """As `warp`, with the fixed image's geometry, ready for `gpureg.write`.
 
-        `grid` and `header_only` are as in `gpureg.apply`.
+        `grid` and `header_only` are as in `gpureg.apply`, and a large result is as lazy as it is there.
         """
+        moving, fixed = self.moving, self.sources[0].grid
+        mapping = PixelMap.of(self.pixel_matrix, (self.transform.moving or moving.grid, moving.grid))
         if header_only:
-            return with_corrected_header(self.moving, self.pixel_matrix, self.sources[0].grid)
-        matrix, onto = output_grid(self.pixel_matrix, self.sources[0].grid, grid)
-        return resample(self.moving, matrix, onto, interpolation, fill, self.device, device=device)
+            return with_corrected_header(moving, mapping, fixed)
+        warped = resample(moving, *output_grid(mapping, fixed, grid), interpolation, fill, self.device)
+        return settled(warped, moving, device=device)
 
     def with_images(self) -> "Registration":
-        """The result with both images in memory."""
+        """The result with both images open."""
         return replace(self, sources=(self.fixed, self.moving))
 
     def without_files(self, given: Sequence[object]) -> "Registration":

@@ -1,8 +1,7 @@
 """Aligning a series, as users call it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -16,18 +15,32 @@ from gpureg.geometry.image import Image
 from gpureg.geometry.models import get_model
 from gpureg.geometry.transform import Transform
 from gpureg.imaging.resampling import INTERPOLATIONS, resample
-from gpureg.io.images import ImageLike, PathLike
-from gpureg.io.pyramids import Canvas, write_planes
+from gpureg.io.images import ImageLike
+from gpureg.io.pyramids import Writing
+from gpureg.io.reading import PathLike
 from gpureg.io.staging import check_free, staged_folder
 from gpureg.io.tables import write_records
+from gpureg.io.writing import write_draft
+from gpureg.lazy.array import LazyArray
+from gpureg.lazy.boxes import Box, within
+from gpureg.lazy.cache import Cache
 from gpureg.memory import require_memory
-from gpureg.parallel import in_order
 from gpureg.progress import Progress, reporting
 from gpureg.stacks.alignment import Aligner, Alignment
 from gpureg.stacks.frames import open_series
 from gpureg.stacks.tracking import Tracker
 from gpureg.stitching.matching import MatchedChannel
-from gpureg.stitching.tiles import Tile, TileCache, without_gaps
+from gpureg.stitching.tiles import (
+    Plane,
+    channels_last,
+    extent,
+    like_tiles,
+    output_grid,
+    picture,
+    plane_dtype,
+    plane_shape,
+    without_gaps,
+)
 
 FORMAT = 1
 _REFERENCES = dict.fromkeys(("first", "previous", "mean"))
@@ -47,47 +60,46 @@ class AlignedStack:
     matrices: Floats = field(repr=False)
     reliable: Flags
     reasons: list[str] = field(repr=False)
-    frames: list[Tile] = field(repr=False)
+    frames: list[Image] = field(repr=False)
     device: Backend = field(repr=False)
 
     @property
     def transforms(self) -> list[Transform]:
         """The matrices as transforms."""
-        grid = Grid.of_pixels(self.frames[0].shape[:2])
+        grid = Grid.of_pixels(self.frames[0].grid.shape[-2:])
         return [Transform(matrix, grid, grid) for matrix in self.matrices]
+
+    def image(self, *, interpolation: str = "linear") -> Image:
+        """The aligned series as a lazy image, whose frames are warped as they are read."""
+        choose("interpolation", interpolation, INTERPOLATIONS)
+        first = self.frames[0]
+        grid, files = (
+            output_grid(first, first.grid.shape[-2:]),
+            (file for own in self.frames for file in own.files),
+        )
+        image = like_tiles(first, _AlignedFrames(self, interpolation), grid, "the series")
+        return replace(image, files=tuple(dict.fromkeys(files)))
 
     def warp(self, *, interpolation: str = "linear") -> Pixels:
         """The aligned series in memory, as t, [z, ]y, x[, channel]."""
-        canvas = self._canvas()
-        require_memory("the whole series (write it instead)", canvas.nbytes)
-        whole = np.empty((*canvas.extent, *self.frames[0].shape), canvas.dtype)
-        for target, plane in zip(
-            whole.reshape(-1, *whole.shape[3:]), self._planes(interpolation), strict=True
-        ):
-            target[:] = plane
-        return canvas.channels_last(whole)
+        image = self.image(interpolation=interpolation)
+        require_memory("the whole series (write it instead)", image.nbytes)
+        return channels_last(image)
 
     def write(
         self,
         folder: PathLike,
         *,
         interpolation: str = "linear",
+        compression: str = "auto",
         overwrite: bool = False,
         progress: Progress | bool | None = None,
     ) -> None:
-        """Write `registered.tif`, a frame at a time, and `transforms.csv`: both or neither."""
-        folder, canvas = Path(folder), self._canvas()
-        image, table = stack_outputs(
-            folder, overwrite=overwrite, inputs=[file for frame in self.frames for file in frame.files]
-        )
+        """Write `registered.tif`, as `gpureg.write` does, and `transforms.csv`: both or neither."""
+        folder, image = Path(folder), self.image(interpolation=interpolation)
+        registered, table = stack_outputs(folder, overwrite=overwrite, inputs=image.files)
         with reporting(progress) as report, staged_folder(folder, overwrite=overwrite) as drafts:
-
-            def planes() -> Iterator[Pixels]:
-                for index, plane in enumerate(self._planes(interpolation)):
-                    report("Writing", index / prod(canvas.extent))
-                    yield plane
-
-            write_planes(drafts / image.name, canvas, planes())
+            write_draft(drafts / registered.name, image, Writing(compression.lower(), None, report))
             write_records(drafts / table.name, [self._record(index) for index in range(len(self.frames))])
 
     def _record(self, index: int) -> dict[str, object]:
@@ -95,38 +107,35 @@ class AlignedStack:
         frame = {"frame": index, "name": self.frames[index].name, "reliable": bool(self.reliable[index])}
         return {**frame, **entries, "reason": self.reasons[index], "format": FORMAT}
 
-    def _canvas(self) -> Canvas:
-        return self.frames[0].canvas(self.frames[0].shape[:2], times=len(self.frames))
 
-    def _planes(self, interpolation: str) -> Iterator[Pixels]:
-        choose("interpolation", interpolation, INTERPOLATIONS)
+class _AlignedFrames(LazyArray):
+    def __init__(self, stack: AlignedStack, interpolation: str) -> None:
+        first = stack.frames[0]
+        (_, channels, depths), (height, width, samples) = extent(first), plane_shape(first)
+        shape = len(stack.frames), depths, height, width, channels * samples
+        super().__init__(shape, plane_dtype(first), (1, 1, height, width, samples))
+        self._stack, self._interpolation = stack, interpolation
 
-        def warped(job: tuple[Tile, int, int]) -> Pixels:
-            frame, plane, index = job
-            try:
-                pixels = TileCache(0).get(frame, (plane,))
-            except GpuregError:
-                if self.reliable[index]:
-                    raise
-                return np.zeros(frame.shape, frame.dtype)  # it is flagged as unreadable
-            fill = None if frame.nodata is None else np.nan
-            pixels = (
-                pixels
-                if fill is None
-                else pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False)
-            )
-            return without_gaps(
-                _warp(pixels, self.matrices[index], interpolation, fill, self.device),
-                frame.dtype,
-                frame.nodata,
-            )
-
-        jobs = (
-            (frame, plane, index)
-            for index, frame in enumerate(self.frames)
-            for plane in range(len(frame.planes))
+    def __getitem__(self, box: Box) -> Pixels:
+        return self._assembled(
+            box, self.chunks, lambda plane, shared: self._warped(plane)[within(shared, plane)]
         )
-        return in_order(warped, jobs, self.device, None)
+
+    def _warped(self, box: Box) -> Pixels:
+        stack, (time, channel, depth) = self._stack, Plane.at(box, self.chunks[4])
+        frame = stack.frames[time]
+        try:
+            pixels = picture(frame, Plane(0, channel, depth))
+        except GpuregError:
+            if stack.reliable[time]:
+                raise
+            return np.zeros(self.chunks, self.dtype)  # it is flagged as unreadable
+        fill = None if frame.nodata is None else np.nan
+        pixels = (
+            pixels if fill is None else pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False)
+        )
+        warped = _warp(pixels, stack.matrices[time], self._interpolation, fill, stack.device)
+        return without_gaps(warped, self.dtype, frame.nodata)[None, None]
 
 
 def register_stack(
@@ -135,17 +144,21 @@ def register_stack(
     *,
     reference: str = "first",
     channel: int | str | None = None,
+    axes: str | None = None,
+    nodata: float | None = None,
     backend: str | Backend = "auto",
     progress: Progress | bool | None = None,
 ) -> AlignedStack:
     """Align a time-lapse or serial sections. The series need not fit in memory.
 
     Args:
-        series: An array with frames along its first axis, a TIFF or `.npy` file, a folder of
-            frames, or a list of them. Frames with depth are matched on its projection.
+        series: An array with frames along its first axis, an `Image`, a file, a folder of frames,
+            or a list of them. Frames with depth are matched on its projection.
         transform: `translation`, `rigid`, `similarity`, `affine` or `projective`.
         reference: Align each frame to the `first`, to the `previous` one, or to the `mean` of them.
         channel: The index or name of the channel to match on. Every channel is warped.
+        axes: Those of the file or array, or of each frame's, as in `gpureg.read`, where it does not say.
+        nodata: The value that marks a missing pixel, instead of what the files declare.
         backend: `auto`, `cuda`, `cuda:N`, `cpu` or `numpy`.
         progress: True for a bar on the terminal, or a function of the step and the share done.
 
@@ -157,10 +170,10 @@ def register_stack(
         [6.0, 4.0]
     """
     choose("reference", reference, _REFERENCES)
-    model, scan = get_model(transform, 2), open_series(series)
+    model, scan = get_model(transform, 2), open_series(series, axes, nodata)
     device, frames = get_backend(backend), scan.tiles
     with reporting(progress) as report, device.active():
-        matched = MatchedChannel.of(replace(scan, cache=TileCache(0)), channel, device)
+        matched = MatchedChannel.of(replace(scan, cache=Cache(0)), channel, device)
         aligner = Aligner(Tracker(matched, model), frames)
         if reference.lower() == "previous":
             passing = aligner.to_previous()
@@ -184,7 +197,7 @@ def stack_outputs(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None
     return outputs
 
 
-def _mean(tracker: Tracker, frames: list[Tile], first: Pixels) -> Pixels:
+def _mean(tracker: Tracker, frames: list[Image], first: Pixels) -> Pixels:
     """Of frames from all over the series, each aligned to the first."""
     sampled = frames[:: -(-len(frames) // _MEAN_FRAMES)]
     total = to_host(first).astype(np.float32)
@@ -200,5 +213,5 @@ def _mean(tracker: Tracker, frames: list[Tile], first: Pixels) -> Pixels:
 
 
 def _warp(pixels: Pixels, matrix: Floats, interpolation: str, fill: float | None, backend: Backend) -> Pixels:
-    image = Image(pixels, Grid.of_pixels(pixels.shape[:2]), 2)
+    image = Image(pixels[None, None], Grid.of_pixels(pixels.shape[:2]), "yxc")
     return resample(image, matrix, image.grid, interpolation, fill, backend).array

@@ -14,7 +14,6 @@ from gpureg.geometry.matrices import project, unit_corners
 from gpureg.imaging.grey import pixel_batch
 from gpureg.registration.many import Outcome, register_many
 from gpureg.stacks.tracking import Track, Tracker
-from gpureg.stitching.tiles import Tile
 
 _SURE = 10.0  # a z-score; a frame of something else reaches about 7
 _DROP = 0.8  # of the recent frames' correlation: below this, tracking may have stopped short
@@ -45,7 +44,7 @@ class _Tracked(NamedTuple):
 class Aligner:
     """Aligns frames in order, a batch at a time."""
 
-    def __init__(self, tracker: Tracker, frames: list[Tile]) -> None:
+    def __init__(self, tracker: Tracker, frames: list[Image]) -> None:
         self._tracker, self._frames = tracker, frames
         self._recent: deque[float] = deque(maxlen=_RECENT)
         self._searched: dict[tuple[int, int], Outcome] = {}
@@ -92,17 +91,17 @@ class Aligner:
                 yield step._replace(matrix=total)
 
     def _batches(self) -> Iterator[list[DeviceArray | str]]:
-        backend, shape = self._tracker.channel.backend, self._frames[0].shape
+        backend, shape = self._tracker.channel.backend, self._frames[0].grid.shape[-2:]
         count = max(max(_BATCH_PIXELS, backend.batch_bytes // 8) // (shape[0] * shape[1]), 1)
         for start in range(0, len(self._frames), count):
             self._searched.clear()
             yield self._read(self._frames[start : start + count])
 
-    def _read(self, frames: list[Tile]) -> list[DeviceArray | str]:
+    def _read(self, frames: list[Image]) -> list[DeviceArray | str]:
         """Each frame's picture on the device, or why it cannot be used."""
         channel, backend = self._tracker.channel, self._tracker.channel.backend
 
-        def read(frame: Tile) -> DeviceArray | str:
+        def read(frame: Image) -> DeviceArray | str:
             try:
                 return backend.upload(channel.pixels(frame))
             except GpuregError as error:

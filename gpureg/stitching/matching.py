@@ -10,11 +10,13 @@ from gpureg.alignment.significance import CONTRAST_RADIUS
 from gpureg.arrays import DeviceArray, Floats, Pixels, to_host
 from gpureg.backends.protocol import Backend, Window
 from gpureg.geometry.grid import Grid
+from gpureg.geometry.image import Image
 from gpureg.imaging.features import FeatureBatch
 from gpureg.imaging.grey import LUMINANCE, Grey, channel_index
+from gpureg.lazy.cache import Cache
 from gpureg.metrics.cosine import BandPass
 from gpureg.stitching.scan import Scan
-from gpureg.stitching.tiles import Tile, TileCache
+from gpureg.stitching.tiles import Plane, extent, picture, plane_dtype, plane_shape
 
 DETAIL = BandPass(radius=2, sigma=0, root=True)
 """What a thumbnail keeps."""
@@ -26,8 +28,8 @@ class MatchedChannel:
     """What tiles are matched on: one channel's greatest value over depth, at the first time."""
 
     backend: Backend
-    cache: TileCache
-    planes: tuple[int, ...]
+    cache: Cache[Pixels]
+    plane: Plane
     weights: Floats
     window: Window
 
@@ -35,11 +37,10 @@ class MatchedChannel:
     def of(cls, scan: Scan, channel: int | str | None, backend: Backend) -> "MatchedChannel":
         """For the named channel, or else for the first that shows structure; colour is its luminance."""
         tile = scan.tiles[0]
-        (_, channels, depths), samples = tile.extent, tile.shape[2]
+        channels, samples = extent(tile)[1], plane_shape(tile)[2]
 
         def on(index: int, weights: Floats) -> "MatchedChannel":
-            planes = tuple(range(index * depths, (index + 1) * depths))
-            return cls(backend, scan.cache, planes, weights, _window(scan, planes))
+            return cls(backend, scan.cache, Plane(0, index), weights, _window(scan, Plane(0, index)))
 
         if channel is not None:
             index = channel_index(
@@ -57,24 +58,24 @@ class MatchedChannel:
         structure = np.array([sum(option.structure(tile, factor) for tile in sampled) for option in options])
         return options[np.argmax(structure >= structure.max() / 2)]
 
-    def structure(self, tile: Tile, factor: int) -> float:
+    def structure(self, tile: Image, factor: int) -> float:
         """How much of a tile's detail is more than noise."""
         detail = DETAIL.features(self.shrunk([tile], factor)).normalized(CONTRAST_RADIUS)
         return max(smoothness(np.nan_to_num(self.backend.download(detail.images.array(0)[0]))), 0)
 
-    def pixels(self, tile: Tile) -> DeviceArray:
+    def pixels(self, tile: Image) -> DeviceArray:
         """The tile's (height, width, samples) picture."""
-        return self.cache.get(tile, self.planes)
+        return picture(tile, self.plane, self.cache)
 
-    def grey(self, picture: DeviceArray) -> Grey:
+    def grey(self, pixels: DeviceArray) -> Grey:
         """Such a picture on the device, with how its samples mix."""
-        return Grey(picture, self.weights, None, Grid.of_pixels(picture.shape[:2]), "a tile").on(self.backend)
+        return Grey(pixels, self.weights, None, Grid.of_pixels(pixels.shape[:2]), "a tile").on(self.backend)
 
     def pyramids(self, greys: Sequence[Grey]) -> Pyramids:
         """Whole pictures, for the alignment core."""
         return Pyramids.of(greys, np.array(self.window), self.backend)
 
-    def shrunk(self, tiles: Sequence[Tile], factor: int) -> FeatureBatch:
+    def shrunk(self, tiles: Sequence[Image], factor: int) -> FeatureBatch:
         """The tiles' pictures, shrunk by `factor`."""
         count, images = len(tiles), self.pyramids([self.grey(self.pixels(tile)) for tile in tiles])
         factors = np.full((count, 2), factor)
@@ -97,14 +98,14 @@ def smoothness(details: Pixels) -> float:
     return float((details[1:] * details[:-1]).mean() + (details[:, 1:] * details[:, :-1]).mean())
 
 
-def _window(scan: Scan, planes: tuple[int, ...]) -> Window:
+def _window(scan: Scan, plane: Plane) -> Window:
     """Wide enough to clip no tile: an integer type's range, or far beyond what a few tiles hold."""
-    dtype = scan.tiles[0].dtype
+    dtype = plane_dtype(scan.tiles[0])
     if dtype.kind == "u" and dtype.itemsize <= 2:
         return Window(0.0, float(np.iinfo(dtype).max))
     sample = np.concatenate(
         [
-            to_host(scan.cache.get(tile, planes)[::4, ::4]).ravel()
+            to_host(picture(tile, plane, scan.cache)[::4, ::4]).ravel()
             for tile in scan.tiles[:: len(scan.tiles) // 8 + 1]
         ]
     ).astype(float)

@@ -1,6 +1,7 @@
 """Stitching, as users call it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,23 @@ from gpureg.arrays import Pixels
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, choose
+from gpureg.geometry.image import Image
 from gpureg.geometry.models import MODELS
-from gpureg.io.images import ImageLike, PathLike, check_writable, write_draft
-from gpureg.io.pyramids import is_streamed, write_blocks
+from gpureg.io.images import ImageLike
+from gpureg.io.pyramids import Writing
+from gpureg.io.reading import PathLike
 from gpureg.io.staging import check_free, staged_folder
 from gpureg.io.tables import write_records
+from gpureg.io.writing import check_writable, write_draft
+from gpureg.memory import require_memory
 from gpureg.metrics.protocol import Metric
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.parallel import connected
-from gpureg.progress import Progress, reporting
+from gpureg.progress import Progress, reporting, share_of
 from gpureg.recipe import Recipe
 from gpureg.settings import require_integer
 from gpureg.stitching.blending import Blending, Fusion
+from gpureg.stitching.files import beside
 from gpureg.stitching.layout import SeamFinder
 from gpureg.stitching.matching import MatchedChannel
 from gpureg.stitching.placed import PlacedScan
@@ -30,8 +36,8 @@ from gpureg.stitching.placement import as_given, place_tiles
 from gpureg.stitching.positions import FORMAT, format_fiji
 from gpureg.stitching.scan import open_scan
 from gpureg.stitching.seams import SeamProposer, SeamRefiner
-from gpureg.stitching.sources.files import beside
 from gpureg.stitching.thumbnails import make_thumbnails
+from gpureg.stitching.tiles import channels_last, like_tiles
 
 _MODELS = {name: MODELS[name] for name in ("translation", "rigid")}
 
@@ -44,6 +50,7 @@ def stitch(
     grid: str | Sequence[int] | None = None,
     order: str = "raster",
     pixel_size: float | None = None,
+    axes: str | None = None,
     nodata: float | None = None,
     channel: int | str | None = None,
     group: bool = True,
@@ -65,6 +72,7 @@ def stitch(
         grid: The (rows, columns) that the tiles fill in the order given.
         order: `raster`, `snake`, `raster-columns` or `snake-columns`.
         pixel_size: In micrometres. Positions that state no unit are then micrometres too.
+        axes: The axes of each tile, as in `gpureg.read`, where its file or array does not say.
         nodata: The value that marks a missing pixel, instead of what the files declare.
         channel: The index or name of the channel to match on. By default, the first with structure.
         group: Take files whose names differ by channel, depth or time as one tile.
@@ -85,7 +93,7 @@ def stitch(
     model, recipe = choose("transform", transform, _MODELS), Recipe.of(metric, optimizer)
     require_integer("seed", seed, 0)
     scan = open_scan(
-        tiles, positions, grid=grid, order=order, pixel_size=pixel_size, nodata=nodata, group=group
+        tiles, positions, grid=grid, order=order, pixel_size=pixel_size, axes=axes, nodata=nodata, group=group
     )
     if not align and (scan.stage is None or not scan.measured):
         raise InputError("without aligning, the tiles' positions must be given")
@@ -102,7 +110,18 @@ def stitch(
 
 
 class Mosaic(PlacedScan):
-    """What `stitch` returns. The options of `fuse` and `write` are those of `Blending`."""
+    """What `stitch` returns. The options of `image`, `fuse` and `write` are those of `Blending`."""
+
+    def image(
+        self,
+        *,
+        blend: str = "feather",
+        flat_field: ImageLike | bool = False,
+        match_exposure: bool = False,
+        interpolation: str = "nearest",
+    ) -> Image:
+        """The mosaic as a lazy image, of which any part can be read, registered or warped."""
+        return self._image(Blending(blend, flat_field, match_exposure, interpolation), None)
 
     def fuse(
         self,
@@ -113,9 +132,15 @@ class Mosaic(PlacedScan):
         interpolation: str = "nearest",
     ) -> Pixels:
         """The mosaic in memory, as [t, ][z, ]y, x[, channel]."""
-        with reporting(None) as report:
-            whole = Fusion(self, Blending(blend, flat_field, match_exposure, interpolation)).array(report)
-        return self.canvas.channels_last(whole)
+        image = self._image(Blending(blend, flat_field, match_exposure, interpolation), None)
+        require_memory("the whole mosaic (write it as .ome.tif instead)", image.nbytes)
+        pixels = channels_last(image)
+        self.scan.cache.clear()
+        return pixels
+
+    def _image(self, blending: Blending, client: Any) -> Image:
+        image = like_tiles(self.scan.tiles[0], Fusion(self, blending, client), self.grid, "the mosaic")
+        return replace(image, files=tuple(file for tile in self.scan.tiles for file in tile.files))
 
     def write(
         self,
@@ -125,14 +150,15 @@ class Mosaic(PlacedScan):
         flat_field: ImageLike | bool = False,
         match_exposure: bool = False,
         interpolation: str = "nearest",
+        compression: str = "auto",
         client: Any = None,
         overwrite: bool = False,
         progress: Progress | bool | None = None,
     ) -> None:
         """Write the mosaic and, beside it, its positions and its report: all or none.
 
-        `.ome.tif` and `.ome.zarr` are pyramids. They and `.tif` are written block by block, in
-        bounded memory; other formats must fit in it.
+        A TIFF or OME-Zarr is a pyramid, written block by block in bounded memory; other formats must fit
+        in it. `compression`, `client`, `overwrite` and `progress` are as in `gpureg.write`.
         """
         from gpureg.stitching.report import write_report
 
@@ -142,17 +168,15 @@ class Mosaic(PlacedScan):
             self.scan.layout_file,
             blending.file,
         ]
-        _, table, page, fiji = mosaic_outputs(path, overwrite=overwrite, inputs=inputs)
+        _, table, page, fiji = mosaic_outputs(path, compression, overwrite=overwrite, inputs=inputs)
         with (
             reporting(progress) as report,
             connected(client) as cluster,
             staged_folder(path.parent, overwrite=overwrite, subject=path) as drafts,
         ):
-            fusion = Fusion(self, blending, cluster)
-            if is_streamed(path):
-                write_blocks(drafts / path.name, self.canvas, fusion.blocks(report))
-            else:
-                write_draft(drafts / path.name, fusion.image(report))
+            writing = Writing(compression.lower(), cluster, share_of(report, 0, 0.9), tiled=True)
+            write_draft(drafts / path.name, self._image(blending, cluster), writing)
+            self.scan.cache.clear()
             write_records(drafts / table.name, self.table())
             (drafts / fiji.name).write_text(
                 f"# {table.name}\n" + format_fiji(self.names, self.positions),
@@ -188,12 +212,14 @@ class Mosaic(PlacedScan):
         ]
 
 
-def mosaic_outputs(path: Path, *, overwrite: bool, inputs: Iterable[Path | None] = ()) -> list[Path]:
+def mosaic_outputs(
+    path: Path, compression: str, *, overwrite: bool, inputs: Iterable[Path | None] = ()
+) -> list[Path]:
     """The mosaic, its positions, its report and its Fiji configuration, if they may be written.
 
     The last takes Fiji's own name, unless a file that belongs to something else already has it.
     """
-    check_writable(path)
+    check_writable(path, compression)
     fiji = path.with_name("TileConfiguration.registered.txt")
     own = beside(path, "TileConfiguration.registered.txt")
     table = beside(path, "positions.csv")

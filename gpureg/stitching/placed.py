@@ -7,12 +7,14 @@ import numpy as np
 
 from gpureg.arrays import Floats, Integers
 from gpureg.errors import TooLargeError
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.matrices import project, translation
 from gpureg.geometry.rotations import plane_angle
-from gpureg.io.pyramids import Canvas
 from gpureg.stitching.matching import MatchedChannel
 from gpureg.stitching.placement import Placement, corners
 from gpureg.stitching.scan import Scan
 from gpureg.stitching.thumbnails import Thumbnails
+from gpureg.stitching.tiles import output_grid
 
 _EMPTIEST = 1000  # mosaic pixels to a tile pixel; beyond this, a position is surely a mistake
 
@@ -63,16 +65,20 @@ class PlacedScan:
         return np.stack([outlines.min(axis=1), outlines.max(axis=1)], axis=1)
 
     @cached_property
-    def canvas(self) -> Canvas:
-        """The fused image's size, kind and pixel size."""
-        tile = self.scan.tiles[0]
-        width, height = np.floor(self.bounds[:, 1].max(axis=0) + 1.5).tolist()
+    def grid(self) -> Grid:
+        """The mosaic's grid. If the tiles have places in their world, it lies where most of them put it."""
+        tiles, (width, height) = self.scan.tiles, np.floor(self.bounds[:, 1].max(axis=0) + 1.5).tolist()
         if width * height > _EMPTIEST * self.scan.sizes.prod(axis=1).sum():
             raise TooLargeError(
                 f"the positions span {width:,.0f} x {height:,.0f} pixels, nearly all empty; "
                 "check their unit and --pixel-size"
             )
-        return tile.canvas((int(height), int(width)))
+        grid, first = output_grid(tiles[0], (int(height), int(width))), tiles[0].grid
+        stated = project(first.to_pixels, np.array([tile.grid.to_world[:-1, -1] for tile in tiles]))[:, :2]
+        shift = (
+            np.median(stated - self.positions, axis=0) if np.ptp(stated, axis=0).max() > 1e-6 else np.zeros(2)
+        )
+        return grid.regridded(grid.shape, translation(np.append(shift, 0)[: grid.ndim]))
 
     def tiles_in(self, corner: tuple[float, float], shape: tuple[int, ...]) -> Integers:
         """The indices of the tiles that reach into a box."""

@@ -11,11 +11,12 @@ import numpy as np
 from gpureg.arrays import Floats
 from gpureg.errors import InputError
 from gpureg.geometry.grid import METRES, PIXEL
-from gpureg.io.images import READERS, reading, suffix_of
+from gpureg.geometry.image import Image
+from gpureg.io.images import READERS, suffix_of
 from gpureg.io.numbers import is_number, number
 from gpureg.io.points import stated_units
+from gpureg.io.reading import reading
 from gpureg.io.tables import Table, read_table
-from gpureg.stitching.tiles import Tile
 
 FORMAT = 1
 
@@ -49,7 +50,7 @@ class Positions(NamedTuple):
     unit: str | None
     others: Sequence[list[str]] = ()
 
-    def of(self, tiles: Sequence[Tile], pixel_size: Sequence[float] | None, stated: bool) -> Floats:
+    def of(self, tiles: Sequence[Image], pixel_size: Sequence[float] | None, stated: bool) -> Floats:
         """The tiles' places in pixels. If the user `stated` a pixel size, bare numbers are micrometres."""
         places, unit = self.places[self._rows(tiles)], self.unit or ("um" if stated else PIXEL)
         if unit == PIXEL:
@@ -60,7 +61,7 @@ class Positions(NamedTuple):
             )
         return np.asarray(places * np.array([*(METRES[unit] * 1e6 / size for size in pixel_size[:2]), 1]))
 
-    def _rows(self, tiles: Sequence[Tile]) -> list[int]:
+    def _rows(self, tiles: Sequence[Image]) -> list[int]:
         owners: dict[str, set[int]] = {}
         for index, tile in enumerate(tiles):
             forms = ((file.name, file.stem, f"{file.parent.name}/{file.name}") for file in tile.files)

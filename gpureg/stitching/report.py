@@ -15,7 +15,7 @@ from gpureg.stitching.placed import PlacedScan
 from gpureg.stitching.placement import corners
 from gpureg.stitching.seams import SURE
 from gpureg.stitching.shading import estimate_shading
-from gpureg.stitching.sources.plain import held_tile
+from gpureg.stitching.tiles import Plane
 
 _PREVIEW = 1600  # pixels along the longer side, at most
 _WORST = 20  # seams that are listed
@@ -55,18 +55,17 @@ def write_report(path: Path, placed: PlacedScan, blending: Blending, title: str)
 
 def preview(placed: PlacedScan) -> Pixels:
     """The matched channel, fused from the overviews."""
-    height, width = placed.canvas.grid.shape[-2:]
+    height, width = placed.grid.shape[-2:]
     factor = placed.thumbnails.overview_factor
     step = max(factor, max(height, width) / _PREVIEW)
     to_preview = np.linalg.inv(from_blocks(np.full(2, float(step))))
     # Overviews lack the last few pixels of a tile, which its neighbour's overlap covers.
     poses = to_preview @ placed.placement.poses @ from_blocks(np.full(2, float(factor)))
-    tiles = (held_tile(Image.from_array(picture)) for picture in placed.thumbnails.overviews)
-    pieces = [Piece(tile, 0, pose, None) for tile, pose in zip(tiles, poses, strict=True)]
+    tiles = (Image.from_array(picture) for picture in placed.thumbnails.overviews)
+    pieces = [Piece(tile, Plane(0, 0), pose, None) for tile, pose in zip(tiles, poses, strict=True)]
     backend, shape = placed.channel.backend, (max(round(height / step), 1), max(round(width / step), 1), 1)
-    with backend.active():
-        fuser = Fuser(backend, placed.scan.cache, np.dtype(np.float32), feather=True)
-        fused = fuser.fuse(Block((0, 0), shape, pieces))[..., 0]
+    fuser = Fuser(backend, placed.scan.cache, np.dtype(np.float32), feather=True)
+    fused = fuser.fuse(Block((0, 0), shape, pieces))[..., 0]
     low, high = np.percentile(fused[fused > 0], [0.5, 99.7]) if fused.any() else (0, 1)
     return grey(np.sqrt(((fused - low) / (high - low + 1e-12)).clip(0, 1)) * 0.9 + 0.1 * (fused > 0))
 

@@ -4,22 +4,26 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpureg.arrays import Floats, holds_value
+from gpureg.arrays import Floats, Pixels
 from gpureg.errors import InputError, InputTypeError, choose
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.image import Image
+from gpureg.geometry.matrices import project
 from gpureg.interchange import host_array
-from gpureg.io.images import ImageLike, PathLike, as_image
+from gpureg.io.images import ImageLike, as_image, with_nodata
+from gpureg.io.reading import PathLike
+from gpureg.lazy.cache import Cache, Cached
 from gpureg.settings import require_number
+from gpureg.stitching.files import from_files, listed
 from gpureg.stitching.positions import read_positions
-from gpureg.stitching.sources.files import from_files, listed
-from gpureg.stitching.sources.plain import held_tile
-from gpureg.stitching.tiles import Tile, TileCache, check_alike
+from gpureg.stitching.tiles import check_alike, micrometres
 
 ORDERS = {
     "raster": (False, False),
@@ -28,6 +32,7 @@ ORDERS = {
     "snake-columns": (True, True),
 }
 USUAL_STEP = 0.9  # of a tile, where only rows and columns are known
+_CACHE_BYTES = 3 * 2**28  # two rows of a large scan, so that a pass reads each tile once
 
 
 @dataclass(frozen=True)
@@ -41,20 +46,21 @@ class Scan:
         angles: Each tile's turn in degrees, from a position file.
         notes: What was assumed.
         layout_file: The file that the positions came from.
+        cache: The pictures that were read last.
     """
 
-    tiles: list[Tile]
+    tiles: list[Image]
     stage: Floats | None
     measured: bool
     angles: Floats
     notes: tuple[str, ...] = ()
     layout_file: Path | None = None
-    cache: TileCache = field(default_factory=TileCache, repr=False)
+    cache: Cache[Pixels] = field(default_factory=partial(Cache, _CACHE_BYTES), repr=False)
 
     @cached_property
     def sizes(self) -> Floats:
         """(n, 2) widths and heights."""
-        return np.array([tile.shape[1::-1] for tile in self.tiles], float)
+        return np.array([tile.grid.shape[:-3:-1] for tile in self.tiles], float)
 
     @cached_property
     def typical(self) -> Floats:
@@ -69,6 +75,7 @@ def open_scan(
     grid: str | Sequence[int] | None = None,
     order: str = "raster",
     pixel_size: float | None = None,
+    axes: str | None = None,
     nodata: float | None = None,
     group: bool = True,
     least_tiles: int = 2,
@@ -92,18 +99,20 @@ def open_scan(
             len(paths),
         )
         files = [file for path in paths for file in listed(path)]
-        tiles, cells = from_files(files, least_tiles if group and not by_row else np.inf, notes)
+        tiles, cells = from_files(files, axes, least_tiles if group and not by_row else np.inf, notes)
     else:
-        tiles, cells = [held_tile(as_image(item, f"tile {index}")) for index, item in enumerate(given)], None
+        tiles, cells = [as_image(item, f"tile {index}", axes) for index, item in enumerate(given)], None
     check_alike(tiles)
-    notes += ["the tiles' place on the map is not used, and the result has none"] * tiles[0].is_map
+    notes += [note for tile in tiles for note in tile.notes]
+    if any(tile.grid.is_map for tile in tiles):
+        tiles = _on_one_map(tiles, notes)
     if pixel_size is not None:
         tiles = [_with_pixel_size(tile, pixel_size) for tile in tiles]
-    if nodata is not None and holds_value(tiles[0].dtype, nodata):
-        tiles = [replace(tile, nodata=nodata) for tile in tiles]
-    scan = Scan(tiles, None, True, np.zeros(len(tiles)), tuple(notes))
+    cache = Cache[Pixels](_CACHE_BYTES)
+    tiles = [by_planes(with_nodata(tile, nodata), cache) for tile in tiles]
+    scan = Scan(tiles, None, True, np.zeros(len(tiles)), tuple(notes), cache=cache)
     if isinstance(positions, str | os.PathLike):
-        places = read_positions(Path(positions)).of(tiles, tiles[0].spacing, pixel_size is not None)
+        places = read_positions(Path(positions)).of(tiles, micrometres(tiles[0]), pixel_size is not None)
         return replace(
             scan,
             stage=_checked(places[:, :2], len(tiles)),
@@ -150,11 +159,35 @@ def _spread(cells: Floats, size: Floats) -> Floats:
     )
 
 
-def _with_pixel_size(tile: Tile, size: float) -> Tile:
+def by_planes(image: Image, cache: Cache[Pixels]) -> Image:
+    """The image, with a cache if its file can only give several planes at once."""
+    if (
+        not image.is_lazy
+        or image.data.chunks[0] * image.data.chunks[1] * image.data.chunks[4] <= image.samples
+    ):
+        return image
+    return replace(image, data=Cached(image.data, cache))
+
+
+def _on_one_map(tiles: list[Image], notes: list[str]) -> list[Image]:
+    """With their places on the map as stage positions, if they share its projection and its pixel size."""
+    first = tiles[0].grid
+    if all(
+        (tile.grid.crs, tile.grid.unit) == (first.crs, first.unit)
+        and np.allclose((first.to_pixels @ tile.grid.to_world)[:2, :2], np.eye(2), atol=1e-6)
+        for tile in tiles
+    ):
+        places = project(first.to_pixels, np.array([tile.grid.to_world[:2, 2] for tile in tiles])).tolist()
+        return [replace(tile, stage=(x, y)) for tile, (x, y) in zip(tiles, places, strict=True)]
+    notes.append("the tiles differ in map projection or pixel size, so the result has no place on the map")
+    return [tile.with_grid(Grid.of_pixels(tile.grid.shape)) for tile in tiles]
+
+
+def _with_pixel_size(tile: Image, size: float) -> Image:
     """A stated size replaces the file's, and so rescales the file's stage positions."""
-    x, y, *depth = tile.spacing or (1, 1)
+    x, y, *depth = micrometres(tile) or (1, 1, size)[: tile.ndim]
     stage = tile.stage and (tile.stage[0] * x / size, tile.stage[1] * y / size)
-    return replace(tile, spacing=(size, size, *depth), stage=stage)
+    return replace(tile, grid=Grid(tile.grid.shape, np.diag([size, size, *depth, 1]), "um"), stage=stage)
 
 
 def _checked(positions: ArrayLike, count: int) -> Floats:

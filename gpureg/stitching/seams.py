@@ -18,6 +18,7 @@ from gpureg.alignment.regions import regions_of_interest
 from gpureg.alignment.significance import assess_peaks
 from gpureg.arrays import Floats, Integers
 from gpureg.backends.protocol import Backend
+from gpureg.geometry.image import Image
 from gpureg.geometry.models import MODELS, Model
 from gpureg.geometry.rotations import rotation
 from gpureg.imaging.grey import Grey
@@ -27,7 +28,6 @@ from gpureg.metrics.sampling import AllPixels
 from gpureg.recipe import Recipe
 from gpureg.stitching.matching import DETAIL, MatchedChannel
 from gpureg.stitching.thumbnails import Thumbnails
-from gpureg.stitching.tiles import Tile
 
 SURE = 12.0  # the z-score that accepts a seam alone; chance seams reach about 10
 LIKELY = 4.5  # the z-score that accepts one which other seams already imply
@@ -131,7 +131,7 @@ class SeamRefiner:
     recipe: Recipe
     seed: int
 
-    def measure(self, jobs: Sequence[tuple[Proposal, tuple[Tile, Tile]]]) -> list[Seam]:
+    def measure(self, jobs: Sequence[tuple[Proposal, tuple[Image, Image]]]) -> list[Seam]:
         """The seam near each proposal, where the tiles overlap at all."""
         proposals = [proposal for proposal, _ in jobs]
         tiles = {

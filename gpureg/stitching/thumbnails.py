@@ -15,12 +15,12 @@ from gpureg.backends.batches import PixelBatch
 from gpureg.backends.protocol import Backend
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.grids import Grids
+from gpureg.geometry.image import Image
 from gpureg.imaging.features import FeatureBatch
 from gpureg.parallel import in_order
 from gpureg.progress import Progress
 from gpureg.stitching.matching import DETAIL, MatchedChannel, smoothness, thumbnail_factor
 from gpureg.stitching.scan import Scan
-from gpureg.stitching.tiles import Tile
 
 _FEW_TILES = 64  # a scan of no more gets sharper overviews
 _STEPS = 24  # of a stored thumbnail to one deviation
@@ -69,16 +69,16 @@ def make_thumbnails(scan: Scan, channel: MatchedChannel, client: Any, progress: 
     backend, count = channel.backend, len(scan.tiles)
     factor = thumbnail_factor(scan)
     step = 2 if count <= _FEW_TILES else 4
-    alike = [tile for tile in scan.tiles if tile.shape == scan.tiles[count // 2].shape]
+    alike = [tile for tile in scan.tiles if tile.grid.shape == scan.tiles[count // 2].grid.shape]
     sampled = alike[:: -(-len(alike) // _PATTERN_TILES)] if len(alike) >= _LEAST_FOR_PATTERN else []
 
-    def details(tiles: list[Tile]) -> Pixels:
+    def details(tiles: list[Image]) -> Pixels:
         return backend.download(_stacked(DETAIL.features(channel.shrunk(tiles, factor)), filled=True))
 
     layers = list(chain.from_iterable(in_order(details, _batches(sampled, backend), backend, client)))
     pattern = _median(layers) if layers else np.empty(0)
 
-    def thumbnails(tiles: list[Tile]) -> tuple[Pixels, Pixels]:
+    def thumbnails(tiles: list[Image]) -> tuple[Pixels, Pixels]:
         detail = DETAIL.features(grey := channel.shrunk(tiles, factor))
         if (values := _stacked(detail)).shape[1:] == pattern.shape:
             values -= backend.upload(pattern)
@@ -100,11 +100,11 @@ def _stacked(batch: FeatureBatch, *, filled: bool = False) -> DeviceArray:
     return batch.backend.xp.where(values == values, values, np.float32(0)) if filled else values
 
 
-def _batches(tiles: list[Tile], backend: Backend) -> Iterator[list[Tile]]:
+def _batches(tiles: list[Image], backend: Backend) -> Iterator[list[Image]]:
     """Runs of tiles of one shape, as many as are best taken in one launch."""
     pixels = max(backend.batch_bytes // 4, _BATCH_PIXELS)
-    for shape, run in groupby(tiles, key=lambda tile: tile.shape):
-        while batch := list(islice(run, max(pixels // prod(shape[:2]), 1))):
+    for shape, run in groupby(tiles, key=lambda tile: tile.grid.shape[-2:]):
+        while batch := list(islice(run, max(pixels // prod(shape), 1))):
             yield batch
 
 

@@ -1,148 +1,127 @@
-"""Tiles, whose pixels stay in their files until they are needed."""
+"""Images as the tiles of a scan or the frames of a series, which are worked on a plane at a time."""
 
-import threading
-from collections import Counter, OrderedDict
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
+from collections import Counter
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpureg.arrays import Flags, Pixels, computable, is_on_gpu
+from gpureg.arrays import DeviceArray, Flags, Pixels, Shape, computable, is_on_gpu
 from gpureg.backends.reference.interpolation import in_range
 from gpureg.errors import InputError
 from gpureg.geometry.grid import Grid
-from gpureg.geometry.metadata import NO_METADATA, Metadata
-from gpureg.io.pyramids import Canvas
+from gpureg.geometry.image import Image
+from gpureg.geometry.units import has_size
+from gpureg.lazy.array import LazyArray
+from gpureg.lazy.boxes import Box
+from gpureg.lazy.cache import Cache
 
 _LEAST_SIDE = 16
-_CACHE_BYTES = 3 * 2**28  # two rows of a large scan, so that a pass reads each tile once
 
 
-class Plane(Hashable, Protocol):
-    """One 2D picture of a tile."""
+class Plane(NamedTuple):
+    """One picture of a tile. All the samples of colour are one channel; no depth is the greatest over all."""
 
-    def read(self) -> Pixels:
-        """Its (height, width, samples) pixels."""
+    time: int
+    channel: int
+    depth: int | None = None
 
-
-@dataclass(frozen=True, eq=False)
-class HeldPlane:
-    """A plane that is already in memory."""
-
-    pixels: Pixels
-
-    def read(self) -> Pixels:
-        return self.pixels
+    @classmethod
+    def at(cls, box: Box, samples: int) -> "Plane":
+        """The plane that a box of an image's data begins in."""
+        return cls(box[0].start, box[4].start // samples, box[1].start)
 
 
-@dataclass(frozen=True)
-class Tile:
-    """One field of view.
-
-    Attributes:
-        name: What tables and messages call it.
-        planes: Its pictures, by time, then channel, then depth.
-        extent: The number of times, channels and depths.
-        shape: The height, width and samples of each picture; colour has three samples.
-        dtype: Of the pixels.
-        files: Where it came from.
-        channel_names: If they are known.
-        spacing: The micrometres between pixels along x, y and z, if they are known.
-        stage: The microscope's x and y for it, in pixels, if they are known.
-        metadata: Its channels' colours and wavelengths, and its frame interval.
-        nodata: The value that marks a missing pixel.
-        is_map: Whether it is georeferenced.
-    """
-
-    name: str
-    planes: tuple[Plane, ...] = field(repr=False)
-    extent: tuple[int, int, int]
-    shape: tuple[int, int, int]
-    dtype: np.dtype[Any]
-    files: tuple[Path, ...] = ()
-    channel_names: tuple[str, ...] = ()
-    spacing: tuple[float, ...] | None = None
-    stage: tuple[float, float] | None = None
-    metadata: Metadata = NO_METADATA
-    nodata: float | None = None
-    is_map: bool = False
-
-    def canvas(self, shape: tuple[int, int], times: int | None = None) -> Canvas:
-        """An image of this height and width, with the tile's planes, dtype and pixel size."""
-        own_times, channels, depths = self.extent
-        whole = (depths,) * (depths > 1) + shape
-        grid = Grid.of_pixels(whole)
-        if self.spacing:
-            grid = Grid(whole, np.diag([*(*self.spacing, self.spacing[0])[: len(whole)], 1]), "um")
-        return Canvas(
-            grid,
-            (times or 1) * own_times,
-            channels,
-            self.shape[2],
-            self.dtype,
-            self.channel_names,
-            self.metadata,
-            self.nodata,
-        )
-
-    def describe(self) -> str:
-        """What must be alike in all the tiles of a scan."""
-        times, channels, depths = self.extent
-        return (
-            f"{self.dtype} with {channels * self.shape[2]} channel(s), {depths} depth(s) and {times} time(s)"
-        )
+def extent(tile: Image) -> tuple[int, int, int]:
+    """The times, channels and depths that count a tile's planes."""
+    return tile.times, tile.channels // tile.samples, tile.data.shape[1]
 
 
-class TileCache:
-    """The most recently used pictures, up to a fixed size. Safe for threads; a copy starts empty."""
-
-    def __init__(self, limit: int = _CACHE_BYTES) -> None:
-        self._limit = limit
-        self._held: OrderedDict[Hashable, Pixels] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
-        self._reading = [threading.Lock() for _ in range(64)]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TileCache, (self._limit,)
-
-    def clear(self) -> None:
-        """Let go of every picture."""
-        with self._lock:
-            self._held.clear()
-            self._bytes = 0
-
-    def get(self, tile: Tile, planes: tuple[int, ...]) -> Pixels:
-        """The greatest value of some of a tile's planes; floats with NaN, if pixels are missing."""
-        key = tuple(tile.planes[k] for k in planes)
-        if len(key) == 1 and isinstance(key[0], HeldPlane) and tile.nodata is None:
-            return key[0].pixels
-        with self._reading[hash(key) % len(self._reading)]:  # one thread reads, and others wait for it
-            with self._lock:
-                if key in self._held:
-                    self._held.move_to_end(key)
-                    return self._held[key]
-            pixels = _projected(tile, key)
-            with self._lock:
-                self._held[key], self._bytes = pixels, self._bytes + pixels.nbytes
-                while self._bytes > self._limit:
-                    self._bytes -= self._held.popitem(last=False)[1].nbytes
-            return pixels
+def plane_shape(tile: Image) -> tuple[int, int, int]:
+    """The height, width and samples of each plane. Alpha is no sample: it says which pixels are missing."""
+    return tile.data.shape[2], tile.data.shape[3], tile.samples - tile.has_alpha
 
 
-def check_alike(tiles: list[Tile]) -> None:
+def plane_dtype(tile: Image) -> np.dtype[Any]:
+    """Of a plane that lacks no pixel."""
+    return computable(np.empty(0, tile.dtype)).dtype
+
+
+def micrometres(tile: Image) -> list[float] | None:
+    """The distance between pixels along x, y[, z], if it is known."""
+    return tile.grid.in_unit("um").spacing.tolist() if has_size(tile.grid) else None
+
+
+def picture(tile: Image, plane: Plane, cache: Cache[Pixels] | None = None) -> DeviceArray:
+    """A plane's (height, width, samples) pixels; floats with NaN, if some are missing."""
+    depths = range(tile.data.shape[1]) if plane.depth is None else [plane.depth]
+    is_view = not tile.is_lazy and len(depths) == 1 and tile.nodata is None and not tile.has_alpha
+
+    def projected() -> DeviceArray:
+        greatest = reduce(np.fmax, (_picture(tile, plane._replace(depth=depth)) for depth in depths))
+        return greatest if is_view or is_on_gpu(greatest) else np.ascontiguousarray(greatest)
+
+    return projected() if cache is None or is_view else cache.get((tile, *plane[:2], *depths), projected)
+
+
+def _picture(tile: Image, plane: Plane) -> DeviceArray:
+    time, channel, depth = plane
+    space = slice(depth, (depth or 0) + 1), *map(partial(slice, 0), tile.data.shape[2:4])
+    data = tile.data[
+        (slice(time, time + 1), *space, slice(channel * tile.samples, (channel + 1) * tile.samples))
+    ]
+    if tile.valid is None and tile.nodata is None and not tile.has_alpha:
+        return computable(data[0, 0])
+    valid = None if tile.valid is None else tile.valid[(slice(0, 1), *space, slice(0, 1))]
+    own = Image(data, Grid.of_pixels(data.shape[2:4]), "yxc", tile.colour, tile.nodata, valid=valid)
+    pixels, present = computable(own.opaque), own.present()
+    # Some cameras leave alpha at zero throughout.
+    is_unused = (
+        own.has_alpha and present is not None and not present.any() and (pixels != pixels[:1, :1]).any()
+    )
+    return with_gaps(pixels, None if is_unused else present)
+
+
+def like_tiles(tile: Image, data: LazyArray, grid: Grid, name: str) -> Image:
+    """An image that is made of the planes of tiles like this one, and has their metadata."""
+    colour = plane_shape(tile)[2] == 3
+    present = zip("tcz", (data.shape[0], 1 if colour else data.shape[4], data.shape[1]), strict=True)
+    axes = "".join(letter for letter, n in present if n > 1) + "yx" + "c" * colour
+    return Image(
+        data, grid, axes, colour, tile.nodata, name, tile.channel_names[: data.shape[4]], tile.metadata
+    )
+
+
+def output_grid(tile: Image, shape: Shape) -> Grid:
+    """A grid of this height and width that begins where the tile does, in micrometres unless it is a map."""
+    grid = tile.grid.in_unit("um") if has_size(tile.grid) and not tile.grid.is_map else tile.grid
+    return replace(grid, shape=grid.shape[:-2] + shape, native=None, space=None)
+
+
+def channels_last(image: Image) -> Pixels:
+    """All the pixels as [t, ][z, ]y, x[, channel]."""
+    data: Pixels = image.loaded().data
+    return data.squeeze(tuple(axis for axis in (0, 1, 4) if data.shape[axis] == 1))
+
+
+def check_alike(tiles: list[Image]) -> None:
     """Raise unless there are tiles, all of one kind and large enough to match."""
     if not tiles:
         raise InputError("there are no tiles")
-    usual = Counter(tile.describe() for tile in tiles).most_common(1)[0][0]
-    for tile in tiles:
-        if tile.describe() != usual:
-            raise InputError(f"{tile.name} is {tile.describe()}, but most tiles are {usual}")
-        if min(tile.shape[:2]) < _LEAST_SIDE:
-            raise InputError(
-                f"{tile.name} has shape {tile.shape[:2]}; a tile needs {_LEAST_SIDE} pixels a side"
-            )
+    kinds = [_kind(tile) for tile in tiles]
+    usual = Counter(kinds).most_common(1)[0][0]
+    for tile, kind in zip(tiles, kinds, strict=True):
+        if kind != usual:
+            raise InputError(f"{tile.name} is {kind}, but most tiles are {usual}")
+        if min(shape := tile.grid.shape[-2:]) < _LEAST_SIDE:
+            raise InputError(f"{tile.name} has shape {shape}; a tile needs {_LEAST_SIDE} pixels a side")
+
+
+def _kind(tile: Image) -> str:
+    (times, channels, depths), samples = extent(tile), plane_shape(tile)[2]
+    counted = f"{samples} colours" if samples > 1 else f"{channels} channel(s)"
+    return f"{plane_dtype(tile)} with {counted}, {depths} depth(s) and {times} time(s)"
 
 
 def with_gaps(pixels: Pixels, present: Flags | None) -> Pixels:
@@ -163,15 +142,3 @@ def without_gaps(floats: Pixels, dtype: np.dtype[Any], nodata: float | None) -> 
     if floats.dtype == dtype:
         return floats
     return in_range(np.where(np.isnan(floats), nodata or 0, floats), dtype).astype(dtype)
-
-
-def _projected(tile: Tile, planes: tuple[Plane, ...]) -> Pixels:
-    greatest: Any = None
-    for plane in planes:
-        pixels = computable(plane.read())
-        if tile.nodata is not None:
-            pixels = with_gaps(pixels, (pixels != tile.nodata).any(axis=-1))
-        if pixels.shape != tile.shape:
-            raise InputError(f"{tile.name} has a picture of shape {pixels.shape}, not {tile.shape}")
-        greatest = pixels if greatest is None else np.fmax(greatest, pixels)
-    return greatest if is_on_gpu(greatest) else np.ascontiguousarray(greatest)

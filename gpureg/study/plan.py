@@ -13,7 +13,7 @@ from gpureg.alignment.limits import Limits
 from gpureg.errors import GpuregError, InputError, T, choose
 from gpureg.geometry.models import MODELS
 from gpureg.geometry.transform import Transform
-from gpureg.io.images import reading
+from gpureg.io.reading import reading
 from gpureg.recipe import Recipe
 from gpureg.settings import require_integer, require_number
 from gpureg.study.distortion import Distortion

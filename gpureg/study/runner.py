@@ -15,7 +15,8 @@ from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, OutputExistsError
 from gpureg.geometry.image import Image
-from gpureg.io.images import PathLike, read, reading
+from gpureg.io.images import read
+from gpureg.io.reading import PathLike, reading
 from gpureg.io.staging import check_free, staged, staged_folder
 from gpureg.io.tables import write_records
 from gpureg.parallel import completed, connected
@@ -87,7 +88,7 @@ def _run_cells(
             study.pairs if pairs is None else [Pair(fixed=Path(a), moving=Path(b)) for a, b in pairs]
         ),
     )
-    images = {pair.name: (read(pair.fixed), read(pair.moving)) for pair in study.pairs}
+    images = {pair.name: (read(pair.fixed).loaded(), read(pair.moving).loaded()) for pair in study.pairs}
     own = replace(study, title="", success=0, pairs=(), distortions=(), methods=())
     cells = [Cell(own, *parts) for parts in product(study.pairs, study.distortions, study.methods)]
     contents = {name: _content(pair) for name, pair in images.items()}

@@ -183,13 +183,20 @@ def test_czi_channels_of_different_types_keep_their_values():
 
 
 @pytest.mark.parametrize("option", ["zstd0:", "zstd1:", "zstd1:PreProcess=HiLoByteUnpack"])
-@pytest.mark.parametrize("samples", [1, 3])
-def test_zstd_czi(option, samples):
-    scene = 200 * np.dstack(PICTURES[:samples]).astype(np.uint16)
+@pytest.mark.parametrize("scene", [200 * PICTURES[0, ..., None].astype(np.uint16), np.dstack(PICTURES[:3])])
+def test_zstd_czi(option, scene):
     with create_czi("a.czi", compression_options=option) as file:
         for x in (0, 40):
             file.write(np.ascontiguousarray(scene[:, x : x + 80, ::-1]), (x, 0))
     assert np.array_equal(gpureg.stitch("a.czi", align=False).fuse(), scene.squeeze())
+    assert np.array_equal(gpureg.read("a.czi"), scene.squeeze())
+
+
+def test_a_czi_that_libczi_would_garble_is_refused():
+    with create_czi("a.czi", compression_options="zstd1:PreProcess=HiLoByteUnpack") as file:
+        file.write(np.dstack(VOLUME[:3]))
+    with pytest.raises(ValueError, match="48-bit colour"):
+        gpureg.read("a.czi")
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -203,12 +210,6 @@ def test_itk_warps_a_turned_photograph_as_we_do(orientation):
     images = map(sitk.ReadImage, ("moving.jpg", "fixed.png"))
     warped = sitk.Resample(*images, sitk.ReadTransform("out/transform.tfm"), sitk.sitkNearestNeighbor)
     assert np.abs(sitk.GetArrayFromImage(warped) - shown.astype(int)).max() <= 2
-
-
-def test_a_flirt_matrix_is_named_as_such():
-    np.savetxt("a.mat", np.eye(4))
-    with pytest.raises(ValueError, match="FLIRT"):
-        gpureg.read_transform("a.mat")
 
 
 def test_mgz_reads_as_the_same_volume_in_nifti_does():

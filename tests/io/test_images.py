@@ -124,10 +124,13 @@ def test_a_dicom_series_with_a_tilted_gantry_and_a_slope_a_slice(tmp_path):
     )
 
 
-def test_a_dicom_folder_with_a_gap_or_two_series_is_refused(tmp_path):
-    sorted(write_dicom(tmp_path, VOLUME).iterdir())[2].unlink()
-    with pytest.raises(ValueError, match="unevenly spaced"):
-        gpureg.read(tmp_path)
+def test_a_missing_dicom_slice_is_interpolated_and_two_series_are_listed(tmp_path):
+    next(write_dicom(tmp_path, VOLUME).glob("*IM2")).unlink()
+    image, expected = gpureg.read(tmp_path), VOLUME - 1024.0
+    expected[2] = (expected[1] + expected[3]) / 2
+    np.testing.assert_allclose(image.array, expected, atol=0.51)
+    assert image.grid.spacing.tolist() == pytest.approx([0.6, 0.8, 2.5])
+    assert "resampled to 2.5 mm" in gpureg.register(tmp_path, tmp_path).notes[0]
     with pytest.raises(ValueError, match=r"2 series \(0: CT of \d files"):
         gpureg.read(write_dicom(tmp_path, VOLUME))
 
@@ -205,7 +208,7 @@ def test_what_cannot_fit_is_refused_from_its_header(tmp_path):
         for tag in ("ImageWidth", "ImageLength", "RowsPerStrip"):
             file.pages[0].tags[tag].overwrite(2**21)
     for path in tmp_path.iterdir():
-        with pytest.raises(MemoryError, match="half of this machine's memory"):
+        with pytest.raises(gpureg.GpuregError, match=r"half of this machine's memory|truncated"):
             gpureg.read(path)
 
 

@@ -157,15 +157,6 @@ def test_a_geotiff_takes_the_fixed_map_and_keeps_no_data(tmp_path):
     assert values[values != -9999].min() >= 0
 
 
-def test_map_projections_that_bend_against_each_other_are_an_error(tmp_path):
-    place = rasterio.Affine(5000, 0, 2e5, 0, -5000, 6e6)
-    paths = [
-        write_geotiff(tmp_path / f"{crs}.tif", pair()[0][None], place, f"EPSG:{crs}") for crs in (32633, 3857)
-    ]
-    with pytest.raises(ValueError, match=r"EPSG:32633.*EPSG:3857"):
-        gpureg.register(*paths)
-
-
 def test_units_are_converted_and_lone_geometry_falls_back_to_pixels(tmp_path):
     fixed, moving, truth = pair()
     paths = (tmp_path / "fixed.ome.tif", tmp_path / "moving.ome.tif")

@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import gpureg
-from gpureg.geometry.image import AXES
+
+AXES = ["yx", "yxc", "cyx", "zyx", "zyxc", "czyx", "zcyx"]
 
 DTYPES = [np.uint8, np.int8, np.uint16, np.int16, np.int32, np.uint32, np.float32, np.float64]
 KEEPS = {".tif": "spacing", ".ome.tif": "spacing", ".ome.zarr": "origin"}

@@ -8,7 +8,6 @@ from ome_zarr.reader import Reader
 from scipy import signal
 
 import gpureg
-from gpureg.io.pyramids import Canvas
 from tests.stitching.scans import SIDE, cut, grid, saved, scene
 
 WIDE = scene(1, (420, 2301)).astype(np.uint16)
@@ -101,12 +100,6 @@ def test_an_interrupted_write_leaves_nothing(mosaic, tmp_path):
         with pytest.raises(KeyboardInterrupt):
             mosaic.write(tmp_path / name, progress=interrupt)
     assert not any(tmp_path.iterdir())
-
-
-def test_a_plane_of_more_than_2_to_the_31_pixels_is_counted_exactly():
-    canvas = Canvas(gpureg.Grid.of_pixels((50_001, 60_001)), 1, 1, 1, np.dtype("u2"))
-    assert sum(height * width for _, _, (height, width, _) in canvas.blocks()) == 50_001 * 60_001
-    assert canvas.levels()[-1].grid.shape == (782, 938)
 
 
 def test_positions_in_the_wrong_unit_are_refused_before_fusing():

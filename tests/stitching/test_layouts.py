@@ -44,7 +44,7 @@ def test_channels_and_depths_in_separate_files_are_fused_in_order(tmp_path):
     ]
     mosaic = gpureg.stitch(saved(tmp_path, *zip(*planes, strict=True)), channel="gfp")
     fused = mosaic.fuse()
-    assert mosaic.canvas.channel_names == ("DAPI", "GFP")
+    assert mosaic.image().channel_names == ("DAPI", "GFP")
     assert misplacement(mosaic.positions, TRUTH).max() < 0.05
     assert np.array_equal(fused[1, ..., 1], fused[0, ..., 0] // 4)
 
@@ -210,7 +210,7 @@ def test_a_czi_mosaic_keeps_its_channels_and_pixel_size(tmp_path):
         file.write_metadata(channel_names={0: "DAPI", 1: "GFP"}, scale_x=5e-7, scale_y=5e-7)
     mosaic = gpureg.stitch(path)
     assert misplacement(mosaic.positions, truth).max() < 0.05
-    assert mosaic.canvas.channel_names == ("DAPI", "GFP")
-    np.testing.assert_allclose(mosaic.canvas.grid.spacing, 0.5)
+    assert mosaic.image().channel_names == ("DAPI", "GFP")
+    np.testing.assert_allclose(mosaic.grid.spacing, 0.5)
     x, y = mosaic.positions[0].round().astype(int)
     assert np.array_equal(mosaic.fuse()[y : y + 100, x : x + 100, 1], tiles[0][:100, :100] // 2)

@@ -49,7 +49,9 @@ def test_missing_pixels_are_neither_matched_nor_blended(tmp_path, kind, backend)
     mosaic.write(tmp_path / "out/m.tif")
     with tifffile.TiffFile(tmp_path / "out/m.tif") as file:
         assert file.pages.first.nodata == expected.min()
-    assert any("map" in note for note in mosaic.notes) == (kind in ("nodata", "mask band"))
+    if kind in ("nodata", "mask band"):
+        with rasterio.open(tmp_path / "out/m.tif") as file, rasterio.open(tiles[0]) as first:
+            assert (file.crs, file.res) == (first.crs, first.res)
 
 
 def test_a_stack_keeps_its_no_data_apart(tmp_path):

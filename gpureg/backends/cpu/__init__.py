@@ -14,6 +14,7 @@ from gpureg.arrays import DeviceArray, Floats, Integers, Pixels, Shape, as_volum
 from gpureg.backends.arguments import as_volumes, orientation_forms, part_tables, taps_table, window_bounds
 from gpureg.backends.batches import PIXEL_TYPES, ImageBatch, PixelBatch
 from gpureg.backends.cpu import correlation, filtering, fusion, sampling, scoring, warping
+from gpureg.backends.cpu.colour_warping import warp_rgb
 from gpureg.backends.cpu.threads import split, thread_count, thread_map
 from gpureg.backends.protocol import Binning, HistogramSums, Pairs, R, T, TilePart
 from gpureg.backends.reference import NumpyBackend
@@ -117,6 +118,12 @@ class CpuBackend(NumpyBackend):
     ) -> DeviceArray:
         depth, height, width = as_volume(shape)
         warped = np.empty((len(matrices), depth, height, width * len(fill)), pixels.dtype)
+        is_photograph = pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and min(pixels.shape) > 1
+        if is_photograph and order == 1 and np.isnan(nodata) and (matrices[:, 2] == (0, 0, 1)).all():
+            flat, outside = _frozen(pixels.reshape(-1)), int.from_bytes(fill.tobytes(), "little")
+            for matrix, target in zip(np.array(matrices, float, order="C"), warped[:, 0], strict=True):
+                split(warp_rgb, height, target.size / 2, flat, *pixels.shape[:2], matrix, outside, target)
+            return warped.reshape(len(matrices), *shape, -1)
         source = _frozen(pixels.reshape(-1)), pixels.shape[:-1], np.array(matrices, order="C")
         settings = (0,) * (order + 1), fill, float(nodata), *representable(pixels.dtype)
         like = np.empty(0, np.result_type(pixels.dtype, np.float32))

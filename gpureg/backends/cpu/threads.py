@@ -15,6 +15,7 @@ from typing import Any
 import numba
 
 from gpureg.backends.protocol import R, T
+from gpureg.threads import is_worker
 
 _LEAST_NANOSECONDS = 80_000  # of work for one thread; less is done sooner than it is handed over
 
@@ -69,7 +70,7 @@ def split(kernel: Callable[..., None], count: int, nanoseconds: float, *argument
     shares = int(nanoseconds / _LEAST_NANOSECONDS)
     # Long jobs go in several pieces a thread, so that a slow core does not hold up the rest.
     pieces = max(min(shares, thread_count() * min(max(shares // 64, 1), 8), count), 1)
-    if pieces == 1:
+    if pieces == 1 or is_worker():
         kernel(0, count, *arguments)
         return
     edges = [count * piece // pieces for piece in range(pieces + 1)]

@@ -1,20 +1,21 @@
-"""NRRD, MetaImage and the pixels of DICOM files, through SimpleITK. The world is LPS millimetres."""
+"""NRRD, MetaImage and the pixels of DICOM files, through SimpleITK. The world is LPS."""
 
 import re
 from dataclasses import replace
-from math import prod
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 
-from gpureg.arrays import computable
+from gpureg.arrays import Pixels, as_volume, computable
 from gpureg.errors import InputError
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import homogeneous
-from gpureg.memory import require_memory
+from gpureg.geometry.units import metric
+from gpureg.lazy.array import Deferred
 
 _END_OF_HEADER = re.compile(rb"\n\r?\n|ElementDataFile = LOCAL\r?\n")  # of NRRD, and of MetaImage
 _LONGEST_HEADER = 2**16  # bytes
@@ -24,11 +25,34 @@ def read(path: Path, _axes: str | None) -> Image:
     reader = read_header(path)
     if reader.GetDimension() > 3:
         raise InputError(f"{path} has {reader.GetDimension()} dimensions; an image is 2D or 3D")
-    require_memory(str(path), header_bytes(reader))
-    pixels, grid = sitk.GetArrayFromImage(reader.Execute()), grid_of(reader)
-    axes = "zyx"[-grid.ndim :] + "c" * (pixels.ndim > grid.ndim)
-    image = Image.from_array(pixels, axes=axes, grid=grid, name=str(path))
-    return replace(image, colour=image.pixels.shape[-1] == 3 and pixels.dtype == np.uint8)
+    grid, channels = grid_of(reader), reader.GetNumberOfComponents()
+    dtype = sitk.GetArrayViewFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype
+    data = Deferred(partial(_decoded, path), (1, *as_volume(grid.shape), channels), dtype)
+    axes, colour = "zyx"[-grid.ndim :] + "c" * (channels > 1), channels == 3 and dtype == np.uint8
+    return Image.of(data, axes, _in_stated_unit(grid, path), colour=colour, name=str(path))
+
+
+def load(path: Path) -> tuple[Pixels, Grid]:
+    """The (z, y, x, component) pixels, and the geometry that ITK gives them."""
+    image = sitk.ReadImage(path)
+    grid = grid_of(image)
+    return sitk.GetArrayFromImage(image).reshape(*as_volume(grid.shape), -1), grid
+
+
+def _decoded(path: Path) -> Pixels:
+    return load(path)[0]
+
+
+def _in_stated_unit(grid: Grid, path: Path) -> Grid:
+    """ITK passes over a NRRD's `space units`, and takes its numbers for millimetres."""
+    if path.suffix.lower() not in (".nrrd", ".nhdr"):
+        return grid
+    with path.open("rb") as file:
+        header = _END_OF_HEADER.split(file.read(_LONGEST_HEADER))[0].decode(errors="replace")
+    stated = re.search(r'^(?:space )?units:(?: *"")? *"([^"]+)"', header, re.MULTILINE)
+    factor, unit = metric((1.0, stated[1])) if stated else (1, None)
+    scaled = homogeneous(np.eye(grid.ndim) * factor) @ grid.to_world
+    return replace(grid, to_world=scaled, unit=unit) if unit else grid
 
 
 def read_header(path: Path) -> Any:
@@ -39,21 +63,16 @@ def read_header(path: Path) -> Any:
     return reader
 
 
-def header_bytes(reader: Any) -> int:
-    """The memory that a reader's pixels will take."""
-    bits = re.search(r"\d+", sitk.GetPixelIDValueAsString(reader.GetPixelID()))
-    return int(prod(reader.GetSize()) * reader.GetNumberOfComponents() * (int(bits[0]) // 8 if bits else 8))
-
-
 def grid_of(reader: Any) -> Grid:
-    """The geometry that ITK gives a file."""
+    """The geometry of an ITK image or reader."""
     ndim = reader.GetDimension()
     linear = np.reshape(reader.GetDirection(), (ndim, ndim)) * reader.GetSpacing()
     return Grid(reader.GetSize()[::-1], homogeneous(linear, reader.GetOrigin()), "mm")
 
 
 def write(path: Path, image: Image) -> None:
-    grid, pixels = image.grid.for_medical_file(path.suffix), computable(image.pixels)
+    grid = image.grid.for_medical_file(path.suffix)
+    pixels = np.moveaxis(computable(image.data), 0, -2).reshape(*grid.shape, -1)  # times become components
     is_vector = pixels.shape[-1] > 1
     file = sitk.GetImageFromArray(pixels if is_vector else pixels[..., 0], isVector=is_vector)
     file.SetSpacing(grid.spacing.tolist())

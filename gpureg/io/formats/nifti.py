@@ -1,21 +1,22 @@
 """NIfTI and MGZ, through nibabel, which keeps a sheared header. The world is LPS millimetres."""
 
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
 
-from gpureg.arrays import computable
+from gpureg.arrays import Pixels, computable
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import is_invertible
 from gpureg.geometry.metadata import Metadata, NiftiSpace
-from gpureg.memory import require_memory
+from gpureg.lazy.array import Deferred, LazyArray
+from gpureg.lazy.raw import RawArray
+from gpureg.lazy.views import UNUSED, converted, in_image_order
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MILLIMETRES = {"meter": 1e3, "micron": 1e-3}
@@ -23,24 +24,37 @@ _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6, "unknown": 1.0}
 _NIFTI1_SIDE = 2**15 - 1
 
 
-def read(path: Path, _axes: str | None) -> Image:
+def read(path: Path, axes: str | None) -> Image:
     file: Any = nibabel.load(path, mmap=False)
-    stored, scaled = file.get_data_dtype(), (file.dataobj.slope, file.dataobj.inter) != (1, 0)
-    dtype = np.result_type(stored, np.float32) if scaled else stored
-    require_memory(str(path), prod(map(int, file.shape)) * dtype.itemsize)
-    values = file.dataobj.get_unscaled()
-    if scaled:
-        values = values * dtype.type(file.dataobj.slope) + dtype.type(file.dataobj.inter)
-    if stored.names:
-        values = structured_to_unstructured(values)
-    size = (*map(int, file.shape), 1, 1)[:3]
-    pixels = values.reshape((*size, -1), order="F").transpose(2, 1, 0, 3)
-    pixels = pixels[..., 0] if pixels.shape[-1] == 1 else pixels
-    grid, metadata = Grid(size[::-1], _RAS_TO_LPS @ file.affine, "mm"), Metadata()
+    proxy, stored = file.dataobj, file.get_data_dtype()
+    *size, times = (*map(int, file.shape), 1, 1, 1)[:4]
+    # Slowest first: a vector's components, time, z, y, x and a colour's samples.
+    shape = prod(map(int, file.shape[4:])), times, *size[::-1], len(stored.names or "s")
+    dtype = stored[0] if stored.names else stored
+    if path.suffix.lower() == ".nii":
+        values: LazyArray = RawArray(path, proxy.offset, shape, dtype)
+    else:
+        values = Deferred(partial(_decoded, proxy, dtype), shape, dtype)
+    letters = ("c" if shape[0] > 1 else UNUSED) + (
+        "c" if "c" in (axes or "") and "t" not in (axes or "") else "t"
+    )
+    data = in_image_order(values, letters + "zyx" + ("c" if stored.names else UNUSED))
+    if (proxy.slope, proxy.inter) != (1, 0):
+        real = np.result_type(dtype, np.float32).type
+        data = converted(data, partial(_scaled, real(proxy.slope), real(proxy.inter)))
+    grid, metadata = Grid(shape[2:5], _RAS_TO_LPS @ file.affine, "mm"), Metadata()
     if not isinstance(file, nibabel.MGHImage):
-        grid, metadata = _grid(file.header, size[::-1]), Metadata(interval=_interval(file.header))
-    image = Image.from_array(pixels, axes="zyxc"[: pixels.ndim], grid=grid, name=str(path))
-    return replace(image, colour=bool(stored.names), metadata=metadata)
+        grid, metadata = _grid(file.header, shape[2:5]), Metadata(interval=_interval(file.header))
+    axes = "t" * (data.shape[0] > 1) + "zyx" + "c" * (data.shape[4] > 1)
+    return Image.of(data, axes, grid, colour=bool(stored.names), name=str(path), metadata=metadata)
+
+
+def _decoded(proxy: Any, dtype: np.dtype[Any]) -> Pixels:
+    return np.asarray(proxy.get_unscaled().ravel("F").view(dtype))
+
+
+def _scaled(slope: float, intercept: float, stored: Pixels) -> Pixels:
+    return stored * slope + intercept
 
 
 def _grid(header: Any, shape: tuple[int, ...]) -> Grid:
@@ -67,19 +81,22 @@ def write(path: Path, image: Image) -> None:
     axes = [*range(grid.ndim), 3]
     to_world = np.eye(4)
     to_world[np.ix_(axes, axes)] = grid.to_world
-    values = computable(image.pixels).reshape(-1, *image.pixels.shape[-3:]).transpose(2, 1, 0, 3)
-    values = values[..., 0] if values.shape[-1] == 1 else values
+    values, is_rgb = computable(image.data), image.samples > 2 and image.dtype == np.uint8
+    if is_rgb:
+        values = np.ascontiguousarray(values).view([(name, "u1") for name in "RGBA"[: image.channels]])
+    values = values.transpose(3, 2, 1, 0, 4)
+    rank = max(grid.ndim, *(axis + 1 for axis, n in enumerate(values.shape) if n > 1 or axis == 0))
     kind: Any = nibabel.Nifti1Image if max(values.shape) <= _NIFTI1_SIDE else nibabel.Nifti2Image
-    file = kind(
-        values[..., 0] if values.ndim == 3 > grid.ndim else values, _RAS_TO_LPS @ to_world, dtype=values.dtype
-    )
+    file = kind(values.reshape(values.shape[:rank]), _RAS_TO_LPS @ to_world, dtype=values.dtype)
+    if rank == 5:
+        file.header.set_intent("vector")
     if grid.space:
         file.set_sform(file.affine, grid.space.sform_code)
         file.set_qform(
             _RAS_TO_LPS @ np.reshape(grid.space.to_qform, (4, 4)) @ to_world, grid.space.qform_code
         )
-    timed = image.metadata.interval is not None and len(file.shape) == 4
+    timed = image.metadata.interval is not None and image.times > 1
     if timed:
-        file.header.set_zooms((*file.header.get_zooms()[:3], image.metadata.interval))
+        file.header.set_zooms((*file.header.get_zooms()[:3], image.metadata.interval, 1)[:rank])
     file.header.set_xyzt_units("mm", "sec" if timed else None)
     nibabel.save(file, path)

@@ -2,17 +2,17 @@
 
 import io
 import threading
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image as Pillow
+from PIL import ImageMode
 
 from gpureg.arrays import Pixels
 from gpureg.errors import InputError
 from gpureg.geometry.image import Image
-from gpureg.memory import require_memory
+from gpureg.lazy.array import Deferred
 
 _EXIF_ORIENTATION = 274
 _AS_STORED = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
@@ -20,32 +20,38 @@ _JPEG_QUALITY = 95
 _limit_lock = threading.Lock()
 
 
-def read(path: Path, axes: str | None) -> Image:
+def read(path: Path, _axes: str | None) -> Image:
     with open_header(path) as picture:
-        require_memory(str(path), picture.width * picture.height * len(picture.getbands()))
+        turn = orientation(picture)
         if picture.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits
-            from imagecodecs import png_decode
-
-            pixels = png_decode(path.read_bytes())
+            with path.open("rb") as file:
+                depth, kind = file.read(26)[24:]
+            channels = (3 if kind & 2 else 1) + bool(kind & 4 or "transparency" in picture.info)
+            dtype, decode = (
+                np.dtype(np.uint16 if depth == 16 else np.uint8),
+                partial(_decoded, path, None, turn),
+            )
         else:
             mode = "L" if picture.mode == "1" else "RGBA" if picture.has_transparency_data else "RGB"
-            pixels = np.asarray(picture if picture.mode in _AS_STORED else picture.convert(mode))
-        pixels = upright(pixels, orientation(picture))
-    image = Image.from_array(pixels, axes="yxc"[: pixels.ndim], name=str(path))
-    return replace(image, colour=pixels.ndim == 3)
+            layout = ImageMode.getmode(picture.mode if picture.mode in _AS_STORED else mode)
+            channels, dtype, decode = (
+                len(layout.bands),
+                np.dtype(layout.typestr),
+                partial(_decoded, path, layout.mode, turn),
+            )
+        shape = picture.size[:: 1 if 5 <= turn <= 8 else -1]
+    data = Deferred(decode, (1, 1, *shape, channels), dtype)
+    return Image.of(data, "yxc"[: 2 + (channels > 1)], colour=channels > 1, name=str(path))
 
 
-def header_layout(path: Path) -> tuple[tuple[int, int, int], np.dtype[Any]]:
-    """The height, width and samples without alpha, and the dtype, that `read` will give."""
-    with open_header(path) as picture, path.open("rb") as file:
-        width, height = picture.size[:: -1 if orientation(picture) in (5, 6, 7, 8) else 1]
-        if picture.format == "PNG":
-            depth, kind = file.read(26)[24:]
-            return (height, width, 3 if kind & 2 else 1), np.dtype(np.uint16 if depth == 16 else np.uint8)
-        if picture.format == "JPEG":
-            return (height, width, 1 if picture.mode == "L" else 3), np.dtype(np.uint8)
-    image = read(path, None)
-    return (height, width, image.opaque.shape[-1]), image.pixels.dtype
+def _decoded(path: Path, mode: str | None, turn: int) -> Pixels:
+    """In one of Pillow's modes, or with none as the PNG that it is."""
+    if mode is None:
+        from imagecodecs import png_decode
+
+        return upright(png_decode(path.read_bytes()), turn)
+    with open_header(path) as picture:
+        return upright(np.asarray(picture if picture.mode == mode else picture.convert(mode)), turn)
 
 
 def open_header(path: Path) -> Pillow.Image:
@@ -82,19 +88,17 @@ def to_rgb(samples: Pixels, mode: str) -> Pixels:
 
 def holds(image: Image) -> bool:
     """Whether a PNG can hold the image's values."""
-    return (
-        image.ndim == 2
-        and image.pixels.dtype in (np.uint8, np.uint16)
-        and (image.colour or image.pixels.shape[-1] == 1)
-    )
+    is_one_plane = image.ndim == 2 and image.times == 1 and image.samples == image.channels
+    return is_one_plane and image.dtype in (np.uint8, np.uint16)
 
 
 def write(path: Path, image: Image) -> None:
     lossless = path.suffix.lower() == ".png"
-    if not holds(image) or (not lossless and (image.pixels.dtype != np.uint8 or image.has_alpha)):
-        described = f"{image.ndim}D {image.pixels.dtype} with {image.pixels.shape[-1]} channel(s)"
+    if not holds(image) or (not lossless and (image.dtype != np.uint8 or image.has_alpha)):
+        described = f"{image.ndim}D {image.dtype} with {image.channels} channel(s)"
+        described += f" and {image.times} time points" * (image.times > 1)
         raise InputError(f"a {path.suffix} file cannot hold this image, which is {described}; use .tif")
-    pixels = image.pixels[..., 0] if image.pixels.shape[-1] == 1 else image.pixels
+    pixels = image.pixels[..., 0] if image.channels == 1 else image.pixels
     if lossless:
         path.write_bytes(encode_png(pixels))
     else:

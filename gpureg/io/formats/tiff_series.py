@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import tifffile
 
@@ -26,6 +27,39 @@ def own_series(file: tifffile.TiffFile, path: Path, wanted: int | None = None) -
     places = [0] if len(every) == 1 or every[0].kind in _SLIDES else _main_images(file, every)
     place = places[chosen_series(path, [_described(every[k]) for k in places], wanted)]
     return place, every[place]
+
+
+def ome_images(file: tifffile.TiffFile, *, complete: bool = False) -> list[ElementTree.Element | None]:
+    """Each series's OME `Image` element, if it has one. If `complete`, no file may be missing."""
+    images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image") if file.ome_metadata else []
+    if len(images) > len(file.series):  # tifffile leaves out an image none of whose files is there
+        folder = Path(file.filehandle.dirname)
+        names = [
+            [own.get("FileName", "") for own in image.iterfind(".//{*}TiffData/{*}UUID")] for image in images
+        ]
+        lacking = [
+            own[0] if own and not any((folder / name).exists() for name in own) else None for own in names
+        ]
+        if complete and any(lacking) and file.series[0].kind == "ome":
+            raise ValueError(f"{next(filter(None, lacking))}, a file of its set, is missing")
+        images = [image for image, name in zip(images, lacking, strict=True) if not name]
+    if len(images) == len(file.series):
+        return [*images]
+    return [images[0] if images and not complete else None] + [None] * (len(file.series) - 1)
+
+
+def companion_xml(path: Path) -> str | None:
+    """The metadata that an OME-TIFF keeps in a file beside it."""
+    if ".ome." not in path.name.lower():
+        return None
+    with tifffile.TiffFile(path) as file:
+        link = ElementTree.fromstring(file.ome_metadata).find("{*}BinaryOnly") if file.ome_metadata else None
+    companion = path.parent / Path(link.get("MetadataFile", "")).name if link is not None else path
+    return (
+        companion.read_text(encoding="utf-8-sig")
+        if companion.suffix == ".ome" and companion.exists()
+        else None
+    )
 
 
 def _are_appended_pages(every: list[Any]) -> bool:

@@ -1,14 +1,10 @@
-"""What TIFF and OME-Zarr share: named axes and physical pixel sizes."""
+"""Units as files spell them, and grids from physical pixel sizes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from gpureg.arrays import Pixels
-from gpureg.errors import InputError
 from gpureg.geometry.grid import METRES, PIXEL, RELATIVE, Grid
-from gpureg.geometry.image import Image
 from gpureg.geometry.matrices import homogeneous
 
 UNIT_NAMES = {"pm": "picometer", "nm": "nanometer", "um": "micrometer", "mm": "millimeter"}
@@ -33,25 +29,6 @@ def metric(length: Length) -> Length:
     size, spelling = length
     factor, unit = _CONVERTED.get(str(spelling).strip().lower().removesuffix("s"), (1, length_unit(spelling)))
     return size * factor, unit
-
-
-def from_named_axes(pixels: Pixels, letters: str, axes: str | None, name: str) -> Image:
-    """An image from axes named as in tifffile: C or S for channels, T for time, any other for depth."""
-    kept = [k for k, letter in enumerate(letters) if pixels.shape[k] > 1 or letter in "YX"]
-    pixels = pixels.reshape([pixels.shape[k] for k in kept])
-    letters = "".join(letters[k] for k in kept)
-    if axes is not None:
-        return Image.from_array(pixels, axes=axes, name=name)
-    layout = "".join({"Y": "y", "X": "x", "C": "c", "S": "c"}.get(letter, "z") for letter in letters)
-    if "T" in letters or len(set(layout)) < len(layout):
-        raise InputError(
-            f"{name} has axes {letters} of shape {pixels.shape}, which is more than one image; "
-            "align a series with `gpureg stack`, or name the axes"
-        )
-    order = sorted(range(len(layout)), key=lambda k: "zyxc".index(layout[k]))
-    image = Image.from_array(pixels.transpose(order), axes="".join(layout[k] for k in order), name=name)
-    channel_axis = layout.index("c") if "c" in layout else None
-    return replace(image, channel_axis=channel_axis, colour=False)
 
 
 def sized_grid(shape: tuple[int, ...], sizes: Sequence[Length], origin: Sequence[float] = (0, 0, 0)) -> Grid:

@@ -3,18 +3,20 @@
 import os
 from collections import Counter
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from gpureg.arrays import Floats
 from gpureg.errors import InputError, MissingFileError
-from gpureg.io.images import READERS, is_zarr, read, reading, suffix_of
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.image import Image
+from gpureg.io.images import is_zarr, open_tiles, suffix_of
+from gpureg.lazy.array import Data
+from gpureg.lazy.boxes import box_of
+from gpureg.lazy.views import Joined, cropped
 from gpureg.stitching.names import natural, parse_names
-from gpureg.stitching.sources.czi import czi_tiles
-from gpureg.stitching.sources.plain import held_tile, picture_tile
-from gpureg.stitching.tiles import Tile, check_alike
+from gpureg.stitching.tiles import check_alike, plane_shape
 
 _MOST_FILES = 10**6
 
@@ -32,12 +34,7 @@ def listed(path: Path) -> list[Path]:
             if (file.is_file() or is_zarr(file))
             and not any(p.startswith(".") for p in file.relative_to(path).parts)
         ]
-        tiles = [
-            file
-            for file in files
-            if (suffix_of(file) or file.suffix.lower() == ".czi")
-            and not beside(file, "positions.csv").exists()
-        ]
+        tiles = [file for file in files if suffix_of(file) and not beside(file, "positions.csv").exists()]
         if tiles:
             return sorted(tiles, key=natural)
     raise InputError(f"{path} holds no image files")
@@ -48,15 +45,17 @@ def beside(mosaic: Path, ending: str) -> Path:
     return mosaic.with_name(f"{mosaic.name[: len(mosaic.name) - len(suffix_of(mosaic))]}.{ending}")
 
 
-def from_files(files: list[Path], least_tiles: float, notes: list[str]) -> tuple[list[Tile], Floats | None]:
+def from_files(
+    files: list[Path], axes: str | None, least_tiles: float, notes: list[str]
+) -> tuple[list[Image], Floats | None]:
     """The tiles, and their columns and rows if the names tell. What was assumed goes into `notes`."""
     if len(files) > _MOST_FILES:
         raise InputError(f"there are {len(files):,} files; at most {_MOST_FILES:,} are taken")
-    tiles: list[Tile] = []
+    tiles: list[Image] = []
     covered: set[Path] = set()
     for file in files:
         if not covered or file.resolve() not in covered:
-            tiles += (found := _file_tiles(file))
+            tiles += (found := open_tiles(file, axes))
             if len(found) > 1 or len(found[0].files) > 1:
                 covered.update(path.resolve() for tile in found for path in tile.files)
     if covered or len(files) == 1:
@@ -91,44 +90,29 @@ def _folder_rows(folders: list[Path]) -> Floats:
     return np.array(cells)
 
 
-def _joined(parts: list[Tile], extent: tuple[int, int, int], names: tuple[str, ...]) -> Tile:
+def _joined(parts: list[Image], counts: tuple[int, int, int], names: tuple[str, ...]) -> Image:
     """One tile from the files that are its times, channels and depths."""
-    first = parts[0]
-    if odd := [part for part in parts if part.shape != first.shape]:
+    first, (times, channels, depths) = parts[0], counts
+    if odd := [part for part in parts if part.grid.shape != first.grid.shape]:
         raise InputError(
             f"{odd[0].name} and {first.name} seem to be one tile, but differ in size; "
             "pass --no-group if they are not"
         )
-    axes = (product(range(outer), range(inner)) for outer, inner in zip(extent, first.extent, strict=True))
-    planes = tuple(
-        parts[np.ravel_multi_index(outer, extent)].planes[np.ravel_multi_index(inner, first.extent)]
-        for outer, inner in (zip(*index, strict=True) for index in product(*axes))
-    )
-    times, channels, depths = (a * b for a, b in zip(extent, first.extent, strict=True))
-    files = tuple(file for part in parts for file in part.files)
+    order = np.arange(len(parts)).reshape(counts).swapaxes(1, 2).flat
+    stays_colour = first.colour and channels == 1 and len({part.channels for part in parts}) == 1
+    own = [parts[k].data if stays_colour else _without_alpha(parts[k]) for k in order]
+    data, grid = Joined(own, (times, depths, 1, 1, channels)), first.grid
+    if depths > 1:  # slices in files of their own are as thick as they are wide
+        spacing = [*grid.spacing, grid.spacing[0]][:3]
+        grid = Grid(data.shape[1:4], np.diag([*spacing, 1]), grid.unit)
+    colour = stays_colour or (channels == 1 and plane_shape(first)[2] == 3)
     return replace(
-        first,
-        planes=planes,
-        extent=(times, channels, depths),
-        files=files,
-        channel_names=names if len(names) == channels else first.channel_names,
-    )
+        first, data=data, grid=grid, axes="tczyx" if grid.ndim == 3 else "tcyx", colour=colour, smaller=(),
+        valid=first.valid if depths == 1 else None,
+        files=tuple(file for part in parts for file in part.files),
+        channel_names=names if len(names) == data.shape[4] else first.channel_names * (channels == 1),
+    )  # fmt: skip
 
 
-def _file_tiles(path: Path) -> list[Tile]:
-    """The tiles that a file holds or, if it is one of an OME-TIFF set, that the set does."""
-    with reading(path):
-        kind = "czi" if path.suffix.lower() == ".czi" else READERS.get(suffix_of(path))
-        if kind == "czi":
-            return czi_tiles(path)
-        if kind == "tiff":
-            from gpureg.stitching.sources.tiff import tiff_tiles
-
-            return tiff_tiles(path)
-        if is_zarr(path):
-            from gpureg.stitching.sources.ome_zarr import zarr_tiles
-
-            return zarr_tiles(path)
-        if kind == "picture":
-            return [picture_tile(path)]
-    return [replace(held_tile(read(path)), name=path.name)]
+def _without_alpha(image: Image) -> Data:
+    return cropped(image.data, box_of((*image.data.shape[:4], image.channels - image.has_alpha)))

@@ -1,0 +1,1 @@
+"""Arrays whose values are read or computed a box at a time."""

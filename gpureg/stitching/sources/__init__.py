@@ -1,1 +1,0 @@
-"""Where tiles come from: arrays, and files of which only the headers are read."""
