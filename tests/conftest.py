@@ -43,6 +43,13 @@ def standin(monkeypatch):
 
 
 @pytest.fixture
+def large(monkeypatch):
+    """Images of more than 64 KiB count as too large to hold."""
+    monkeypatch.setattr("gpureg.geometry.image.LARGE_BYTES", 2**16)
+    monkeypatch.setattr("gpureg.io.images._AT_ONCE_BYTES", 0)
+
+
+@pytest.fixture
 def run(capsys):
     """Run the command line in this process, giving its status, output and errors."""
     from gpureg.cli import main

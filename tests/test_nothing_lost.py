@@ -54,6 +54,19 @@ def test_a_disk_that_fills_in_the_last_bytes_is_an_error(here, suffix, lacking):
     assert contents(here) == before
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@pytest.mark.parametrize("lacking", [1, 100, 5000])
+@pytest.mark.parametrize("crs", [None, "EPSG:32633"])
+def test_a_disk_that_fills_under_a_pyramid_is_an_error(here, crs, lacking):
+    pixels = np.tile(SCENE, (2, 4))
+    image = gpureg.Image.from_array(pixels, grid=gpureg.Grid(pixels.shape, np.diag([2.0, 2, 1]), "m", crs))
+    gpureg.write(path := here / "out.tif", image, compression="deflate")
+    before = contents(here)
+    with room_for(path.stat().st_size - lacking), pytest.raises(gpureg.GpuregError, match="cannot write"):
+        gpureg.write(path, image, compression="deflate", overwrite=True)
+    assert contents(here) == before
+
+
 def test_of_two_runs_to_one_output_the_later_is_refused(here):
     def slow_run():
         with staged(here / "out.txt", overwrite=False) as slow:
@@ -144,7 +157,7 @@ def test_kernels_compile_where_nothing_can_be_cached():
     assert ran.stdout.strip() == "2"
 
 
-def test_on_a_cluster_paths_are_the_callers_and_a_dying_task_fails_alone(here):
+def test_on_a_cluster_paths_are_the_callers_and_a_dying_task_fails_alone(here, large):
     from distributed import Client, LocalCluster
 
     def work(k):
@@ -161,7 +174,12 @@ def test_on_a_cluster_paths_are_the_callers_and_a_dying_task_fails_alone(here):
         client.run(os.chdir, here / "t")
         rows = gpureg.register_batch([("t/a.png", "t/a.png")], "out", client=client, backend="cpu")
         gpureg.stitch("t", client=client, backend="cpu").write("m.tif", client=client)
+        gpureg.write("wide.tif", np.tile(SCENE, 4), compression="zstd")
+        slide = gpureg.apply([[1, 0, 350], [0, 1, 0], [0, 0, 1]], "wide.tif", fill=0, backend="cpu")
+        gpureg.write("warped.ome.zarr", slide, client=client)
         results = dict(completed(work, ((k, (k,)) for k in range(4)), client, lambda _: "lost"))
     assert rows[0]["status"] == "done"
     assert np.array_equal(gpureg.read("m.tif"), SCENE)
+    assert slide.is_lazy
+    assert np.array_equal(gpureg.read("warped.ome.zarr"), np.hstack([SCENE] * 3 + [0 * SCENE]))
     assert results == {0: "done", 1: "lost", 2: "done", 3: "done"}

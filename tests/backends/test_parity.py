@@ -249,6 +249,20 @@ def test_warping_matches_scipy(backend, shape, order):
         np.testing.assert_allclose(found[..., 1].ravel(), np.where(inside, expected, 7), atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(2, 2), (40, 17), (150, 300)])
+def test_warping_8_bit_colour_matches_scipy(backend, shape):
+    pixels = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    matrices = np.array(
+        [motion(shape, turn, 0.37, stretch) for turn, stretch in ((3, 0.7), (-100, 1.1), (0, 1))]
+    )
+    for found, matrix in zip(warp(backend, pixels, matrices, 1), matrices, strict=True):
+        at = mapped(matrix, pixel_points(shape)).T[::-1]
+        inside = ((at >= -0.5) & (at < np.array(shape)[:, None] - 0.5)).all(axis=0)
+        for sample in range(3):
+            expected = ndimage.map_coordinates(pixels[..., sample], at, float, order=1, mode="nearest")
+            np.testing.assert_allclose(found[..., sample].ravel(), np.where(inside, expected, 7), atol=0.51)
+
+
 @SHAPES
 def test_cubic_warping_is_exact_on_a_parabola(backend, shape):
     def parabola(points):

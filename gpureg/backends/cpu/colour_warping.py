@@ -4,6 +4,8 @@ Two neighbouring pixels are six bytes, so one load fetches both, where the gener
 of pixels that lie well inside the source are worked on in 32 bits, of which a vector holds twice as many.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpureg.arrays import Floats, Pixels
@@ -16,12 +18,12 @@ f32, i32, u32, u64 = np.float32, np.int32, np.uint32, np.uint64
 
 
 @inlined
-def _sample(word: int, shift: int) -> float:
+def _sample(word: Any, shift: int) -> float:
     return f32(i32(u32(word) >> u32(shift) & u32(255)))  # type: ignore[return-value]
 
 
 @inlined
-def _mixed(a: int, b: int, c: int, d: int, shift: int, right: float, down: float) -> int:
+def _mixed(a: Any, b: Any, c: Any, d: Any, shift: int, right: float, down: float) -> int:
     """One sample of a pixel, in its place in a word, from the words of the four pixels around it."""
     top, bottom = _sample(a, shift), _sample(c, shift)
     top += right * (_sample(b, shift) - top)

@@ -175,7 +175,7 @@ def _fill(file: Any, image: Image, writing: Writing) -> None:
 
     if image.metadata.palette:
         file.write_colormap(1, dict(enumerate(image.metadata.palette)))
-    for band, name in enumerate(image.channel_names, 1):
+    for band, name in enumerate(image.channel_names * image.times, 1):
         file.set_band_description(band, name)
     write_blocks(image, [image.data.shape], np.asarray, store, writing)
     if image.valid is not None:

@@ -59,8 +59,13 @@ def _stored(path: Path) -> list[tuple[int, Any]]:
 
 def _images(path: Path, index: int, stored: Any, axes: str | None) -> list[Image]:
     frames, coordinates = stored.frames, stored.coords
-    letters = "".join(_LETTERS.get(name, name[0]) for name in (*frames.dims, *frames.frame_dims))
-    array = Frames(partial(_frames, path, index), frames.shape, frames.frame_shape, frames.dtype)
+    letters = "".join(_LETTERS.get(name, name[0]) for name in frames.dims)
+    array = Frames(
+        partial(_frames, path, index),
+        frames.shape[: -len(frames.frame_shape)],
+        frames.frame_shape,
+        frames.dtype,
+    )
     steps = {
         name: abs(own[1] - own[0]) for name, own in coordinates.items() if len(own) > 1
     }  # metres, seconds
@@ -95,5 +100,5 @@ def _frames(path: Path, image: int, indices: list[Shape]) -> Iterator[Pixels]:
     for index in indices:
         with _one_reader:
             stored = _opened(path, version_of(path)).images[image]
-            frame = stored.frame(**dict(zip(stored.frames.dims, index, strict=True)))
+            frame = stored.frame(**dict(zip(stored.frames.dims, index, strict=False)))
         yield frame

@@ -64,5 +64,5 @@ def _frames(path: Path, counts: Shape, indices: list[Shape]) -> Iterator[Pixels]
     with _opened(path) as file:
         for index in indices:
             frame = file.read_frame(np.ravel_multi_index((0, *index), (1, *counts)))
-            # A copy, since a frame is a view of the file. Colour is stored blue first.
+            # A copy, since a frame is a view of the file. Colour is stored blue first, whatever nd2 calls it.
             yield np.array(frame[..., ::-1] if file.is_rgb else frame)

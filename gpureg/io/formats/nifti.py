@@ -73,7 +73,8 @@ def _grid(header: Any, shape: tuple[int, ...]) -> Grid:
 
 def _interval(header: Any) -> float | None:
     seconds, steps = _SECONDS.get(header.get_xyzt_units()[1]), header.get_zooms()[3:]
-    return float(steps[0]) * seconds if seconds and steps and steps[0] > 0 else None
+    is_stated = steps and steps[0] > 0 and (steps[0], header.get_xyzt_units()[1]) != (1, "unknown")
+    return float(steps[0]) * seconds if seconds and is_stated else None
 
 
 def write(path: Path, image: Image) -> None:

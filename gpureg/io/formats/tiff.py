@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC
 
-from gpureg.arrays import Pixels
+from gpureg.arrays import Pixels, holds_value
 from gpureg.geometry.image import Image, Level
 from gpureg.geometry.units import sized_grid
 from gpureg.io.formats import geotiff, tiff_metadata
@@ -22,7 +22,7 @@ from gpureg.io.formats.named_axes import in_order, positions
 from gpureg.io.formats.picture import to_rgb, upright
 from gpureg.io.formats.series import chosen_series
 from gpureg.io.formats.tiff_pages import stored_pixels
-from gpureg.io.formats.tiff_series import companion_xml, ome_images, own_series
+from gpureg.io.formats.tiff_series import check_complete, companion_xml, ome_images, own_series, own_xml
 from gpureg.io.formats.tiff_writing import GDAL_NODATA, write
 from gpureg.lazy.array import Data, whole
 from gpureg.lazy.views import converted
@@ -35,16 +35,22 @@ _GEO_TAGS = (33550, 34264, 34735)  # a pixel scale, a matrix, a projection: any 
 
 
 def read(path: Path, axes: str | None, series: int | None = None) -> Image:
-    with opened(path) as file:
+    with ExitStack() as files:
+        file = files.enter_context(opened(path))
+        if xml := own_xml(file):
+            file = files.enter_context(opened(path, omexml=xml))
         place, own = own_series(file, path, None if file.is_lsm else series)
-        images = _images(path, file, own, ome_images(file)[place], axes)
+        described = ome_images(file)
+        is_described = described and (place == 0 or len(described) == len(file.series))
+        images = _images(path, file, own, described[place] if is_described else None, axes)
         return images[chosen_series(path, ["a position"] * len(images), series) if file.is_lsm else 0]
 
 
 def tiles(path: Path, axes: str | None) -> list[Image]:
     """One for each image that the OME metadata lists, or else the file's own."""
     with opened(path, omexml=companion_xml(path)) as file:
-        if None in (described := ome_images(file, complete=True)):
+        check_complete(file)
+        if len(described := ome_images(file)) != len(file.series):
             return _images(path, file, own_series(file, path)[1], None, axes)
         every = zip(file.series, described, strict=True)
         return [image for series, ome in every for image in _images(path, file, series, ome, axes)]
@@ -55,13 +61,12 @@ def opened(path: Path, **options: Any) -> Iterator[tifffile.TiffFile]:
     """Raise on a damaged file, where tifffile would log the damage and go on with part of it.
 
     Micro-Manager's own index is not followed: it would join the positions of all the files beside this one.
-    What an OME-TIFF set lacks matters only to the images that it belongs to.
     """
     reader, damage = threading.get_ident(), []
 
     def intercept(record: logging.LogRecord) -> bool:
         message = record.getMessage()
-        if record.thread == reader and _DAMAGE.search(message) and "OME series" not in message:
+        if record.thread == reader and _DAMAGE.search(message):
             damage.append(message.partition("> ")[2] or message)
         return record.thread != reader
 
@@ -99,7 +104,7 @@ def _images(path: Path, file: Any, series: Any, ome: Element | None, axes: str |
         grid = sized_grid(data.shape[2 - ("z" in own_axes) : 4], sizes)
         image = Image.of(
             data, own_axes, grid, colour=colour, name=str(path),
-            nodata=page.nodata if GDAL_NODATA in page.tags else None,
+            nodata=_nodata(page),
             channel_names=names if len(names) == channels else (),
             metadata=tiff_metadata.read_metadata(file, pixels),
             smaller=tuple(Level(own) for own in smaller if own.shape[::4] == data.shape[::4]),
@@ -108,6 +113,14 @@ def _images(path: Path, file: Any, series: Any, ome: Element | None, axes: str |
         )  # fmt: skip
         images.append(image)
     return images
+
+
+def _nodata(page: Any) -> float | None:
+    """From GDAL's tag. tifffile's own reading of it gives 0 for some values that the pixels can have."""
+    with suppress(ValueError):
+        nodata = float(str(page.tags.valueof(GDAL_NODATA)).replace(",", "."))
+        return nodata if holds_value(page.dtype, nodata) else None
+    return None
 
 
 def _upright(series: Any, path: Path) -> tuple[Data, str]:

@@ -29,23 +29,37 @@ def own_series(file: tifffile.TiffFile, path: Path, wanted: int | None = None) -
     return place, every[place]
 
 
-def ome_images(file: tifffile.TiffFile, *, complete: bool = False) -> list[ElementTree.Element | None]:
-    """Each series's OME `Image` element, if it has one. If `complete`, no file may be missing."""
-    images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image") if file.ome_metadata else []
-    if len(images) > len(file.series):  # tifffile leaves out an image none of whose files is there
-        folder = Path(file.filehandle.dirname)
-        names = [
-            [own.get("FileName", "") for own in image.iterfind(".//{*}TiffData/{*}UUID")] for image in images
-        ]
-        lacking = [
-            own[0] if own and not any((folder / name).exists() for name in own) else None for own in names
-        ]
-        if complete and any(lacking) and file.series[0].kind == "ome":
-            raise ValueError(f"{next(filter(None, lacking))}, a file of its set, is missing")
-        images = [image for image, name in zip(images, lacking, strict=True) if not name]
-    if len(images) == len(file.series):
-        return [*images]
-    return [images[0] if images and not complete else None] + [None] * (len(file.series) - 1)
+def ome_images(file: tifffile.TiffFile) -> list[ElementTree.Element]:
+    """The `Image` elements of an OME-TIFF."""
+    return ElementTree.fromstring(file.ome_metadata).findall("{*}Image") if file.ome_metadata else []
+
+
+def own_xml(file: tifffile.TiffFile) -> str | None:
+    """If the file is one of an OME-TIFF set, its metadata without the images that lie wholly in the others."""
+    if "FileName=" not in (file.ome_metadata or ""):
+        return None
+    root = ElementTree.fromstring(str(file.ome_metadata))
+    images = root.findall("{*}Image")
+    others = [own for own in images if 0 < len(_links(file, root, own)) == len(own.findall(".//{*}TiffData"))]
+    for image in others:
+        root.remove(image)
+    return ElementTree.tostring(root, "unicode") if 0 < len(others) < len(images) else None
+
+
+def check_complete(file: tifffile.TiffFile) -> None:
+    """Raise if the file is one of an OME-TIFF set that lacks another."""
+    if "FileName=" in (file.ome_metadata or ""):
+        root = ElementTree.fromstring(str(file.ome_metadata))
+        for name in dict.fromkeys(_links(file, root, root)):
+            if not Path(file.filehandle.dirname, name).exists():
+                raise ValueError(f"{name}, a file of its set, is missing")
+
+
+def _links(file: tifffile.TiffFile, root: ElementTree.Element, within: ElementTree.Element) -> list[str]:
+    """The other file of each run of planes that lies in another. A file may have been renamed."""
+    links = within.findall(".//{*}TiffData/{*}UUID[@FileName]")
+    names = (link.attrib["FileName"] for link in links if link.text != root.get("UUID"))
+    return [name for name in names if name.lower() != file.filename.lower()]
 
 
 def companion_xml(path: Path) -> str | None:
