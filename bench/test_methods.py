@@ -6,7 +6,7 @@ import SimpleITK as sitk
 
 import gpureg
 from bench.workloads import best_seconds, photograph, population
-from gpureg.optimizers import OPTIMIZERS
+from gpureg.optimizers.catalogue import OPTIMIZERS
 from gpureg.optimizers.driver import maximize
 from gpureg.optimizers.protocol import Problem
 from gpureg.optimizers.random import Streams

@@ -3,12 +3,9 @@
 from typing import NamedTuple
 
 from gpureg.methods import method
-from gpureg.metrics import METRICS
 from gpureg.metrics.protocol import Metric
 from gpureg.metrics.sampling import SAMPLINGS, Sampling
-from gpureg.optimizers import OPTIMIZERS
 from gpureg.optimizers.protocol import Optimizer
-from gpureg.surrogates import SURROGATES
 from gpureg.surrogates.schedule import Surrogate, population_of
 
 
@@ -29,6 +26,12 @@ class Recipe(NamedTuple):
         sampling: object = None,
     ) -> "Recipe":
         """From names or objects; `auto`, `none` and None leave the choice open."""
+        if all(map(_is_open, (metric, optimizer, surrogate, sampling))):
+            return cls()  # and a default run starts without loading every method
+        from gpureg.metrics.catalogue import METRICS
+        from gpureg.optimizers.catalogue import OPTIMIZERS
+        from gpureg.surrogates.catalogue import SURROGATES
+
         recipe = cls(
             None if _is_open(metric) else method("metric", metric, METRICS, Metric),
             None if _is_open(optimizer) else method("optimizer", optimizer, OPTIMIZERS, Optimizer),

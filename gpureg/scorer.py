@@ -18,7 +18,7 @@ from gpureg.interchange import host_array
 from gpureg.io.images import ImageLike, as_image, as_mask
 from gpureg.memory import require_memory
 from gpureg.methods import method
-from gpureg.metrics import METRICS
+from gpureg.metrics.catalogue import METRICS
 from gpureg.metrics.comparison import Comparison
 from gpureg.metrics.protocol import Metric
 from gpureg.metrics.sampling import SAMPLINGS, AllPixels, DrawnSamples, RandomPixels, Sampling

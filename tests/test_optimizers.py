@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import gpureg
-from gpureg.optimizers import OPTIMIZERS
+from gpureg.optimizers.catalogue import OPTIMIZERS
 from gpureg.optimizers.driver import maximize
 from gpureg.optimizers.evolution import others
 from gpureg.optimizers.protocol import Problem
 from gpureg.optimizers.random import Streams
 from gpureg.recipe import Recipe
-from gpureg.surrogates import SURROGATES
+from gpureg.surrogates.catalogue import SURROGATES
 
 REACH, TOP = np.array([40.0, 30, 20]), np.array([11.0, -7, 5])
 

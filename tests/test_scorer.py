@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage, stats
 
 import gpureg
-from gpureg.metrics import METRICS
+from gpureg.metrics.catalogue import METRICS
 from tests.scenes import mapped, motion, other_sensor, pixel_points, texture
 
 SHAPES = pytest.mark.parametrize("shape", [(50, 60), (14, 16, 18)], ids=["2D", "3D"])

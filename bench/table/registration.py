@@ -12,8 +12,8 @@ from bench.table import peers
 from bench.table.row import Row
 from bench.workloads import head, photograph, population, turned_pair
 from gpureg.geometry.models import MODELS
-from gpureg.metrics import METRICS
-from gpureg.optimizers import OPTIMIZERS
+from gpureg.metrics.catalogue import METRICS
+from gpureg.optimizers.catalogue import OPTIMIZERS
 from tests.scenes import motion, moved, other_sensor
 
 register = partial(gpureg.register, backend="cpu")

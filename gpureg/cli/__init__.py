@@ -54,7 +54,7 @@ def run() -> None:
     """The `gpureg` program."""
     # Loading Numba makes objects by the hundred thousand, and none is garbage. Collecting them on
     # the way in and out would take a fifth of a short job's time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(400_000)
     atexit.register(gc.freeze)
     main()
 

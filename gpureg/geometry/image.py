@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gpureg.arrays import DeviceArray, Pixels, to_host
 from gpureg.errors import InputError
 from gpureg.geometry.axes import checked_axes, labelled_axes, labelled_channels, labelled_grid, usual_axes
-from gpureg.geometry.grid import Grid
+from gpureg.geometry.grid import PIXEL, Grid
 from gpureg.geometry.metadata import NO_METADATA, Metadata
 from gpureg.interchange import real_array
 from gpureg.lazy.array import Data, LazyArray, whole
@@ -117,12 +117,12 @@ class Image:
     def of(cls, data: Data, axes: str, grid: Grid | None = None, **fields: Any) -> "Image":
         """From `data` that has all five axes. A volume of one slice becomes 2D."""
         shape, name = data.shape[2 - ("z" in axes) : 4], fields.get("name", cls.name)
-        placed, grid = grid is not None, grid or Grid.of_pixels(shape)
+        grid = grid or Grid.of_pixels(shape)
         if grid.shape != shape:
             raise InputError(f"{name} has shape {shape} but its grid has {grid.shape}")
         if shape[:-2] == (1,):
             grid, axes = grid.flattened(), axes.replace("z", "")
-        if placed:
+        if grid.unit != PIXEL or not np.array_equal(grid.to_world, np.eye(grid.ndim + 1)):
             grid.check(name)
         return cls(data, grid, axes, **fields)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpureg
-from gpureg.metrics import METRICS
-from gpureg.optimizers import OPTIMIZERS
+from gpureg.metrics.catalogue import METRICS
+from gpureg.optimizers.catalogue import OPTIMIZERS
 from tests.scenes import error, motion, moved, pair, texture
 
 PERIODIC = np.tile(texture((50, 50)), (4, 4))

@@ -20,7 +20,7 @@ from gpureg.geometry.matrices import translation
 from gpureg.geometry.metadata import Metadata
 from gpureg.io.pyramids import JPEG_QUALITY, Writing, write_blocks
 from gpureg.lazy.array import LazyArray
-from gpureg.lazy.boxes import BLOCK, Box
+from gpureg.lazy.boxes import BLOCK, Box, box_of
 from gpureg.lazy.views import converted, in_image_order
 from gpureg.progress import share_of
 
@@ -88,7 +88,11 @@ class _Bands(LazyArray):
         # Opening the file takes about as long as decoding a block, so no less is read at once.
         plane = [n * -(-BLOCK // 2 // n) for n in file.block_shapes[0]]
         super().__init__((count, *file.shape), dtype, (count, *plane))
-        self._path, self._overview = path, overview
+        self._path, self._overview, self._is_raw = (
+            path,
+            overview,
+            file.driver == "GTiff" and not file.compression,
+        )
         self._mask = None if is_mask else _Bands(path, file, overview, is_mask=True)
 
     def mask(self) -> "_Bands":
@@ -97,10 +101,12 @@ class _Bands(LazyArray):
     def __getitem__(self, box: Box) -> Pixels:
         bands, window = list(range(box[0].start + 1, box[0].stop + 1)), _window(box[1:])
         with _opened(self._path, self._overview) as file:
-            values = (
+            return np.asarray(
                 file.read(bands, window=window) if self._mask else file.read_masks(bands, window=window) > 0
             )
-        return np.asarray(values)
+
+    def whole(self) -> Pixels:
+        return self[box_of(self.shape)] if self._is_raw else super().whole()
 
 
 def _window(plane: Box) -> tuple[tuple[int, int], ...]:

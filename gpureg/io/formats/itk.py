@@ -18,6 +18,7 @@ from gpureg.geometry.units import metric
 from gpureg.lazy.array import Deferred
 
 _END_OF_HEADER = re.compile(rb"\n\r?\n|ElementDataFile = LOCAL\r?\n")  # of NRRD, and of MetaImage
+_IMAGE_IO = dict.fromkeys((".nrrd", ".nhdr"), "NrrdImageIO") | dict.fromkeys((".mha", ".mhd"), "MetaImageIO")
 _LONGEST_HEADER = 2**16  # bytes
 
 
@@ -34,7 +35,7 @@ def read(path: Path, _axes: str | None) -> Image:
 
 def load(path: Path) -> tuple[Pixels, Grid]:
     """The (z, y, x, component) pixels, and the geometry that ITK gives them."""
-    image = sitk.ReadImage(path)
+    image = sitk.ReadImage(path, imageIO=_image_io(path))
     grid = grid_of(image)
     return sitk.GetArrayFromImage(image).reshape(*as_volume(grid.shape), -1), grid
 
@@ -48,7 +49,7 @@ def _in_stated_unit(grid: Grid, path: Path) -> Grid:
     if path.suffix.lower() not in (".nrrd", ".nhdr"):
         return grid
     with path.open("rb") as file:
-        header = _END_OF_HEADER.split(file.read(_LONGEST_HEADER))[0].decode(errors="replace")
+        header = _END_OF_HEADER.split(file.read(_LONGEST_HEADER), 1)[0].decode(errors="replace")
     stated = re.search(r'^(?:space )?units:(?: *"")? *"([^"]+)"', header, re.MULTILINE)
     factor, unit = metric((1.0, stated[1])) if stated else (1, None)
     scaled = homogeneous(np.eye(grid.ndim) * factor) @ grid.to_world
@@ -59,8 +60,14 @@ def read_header(path: Path) -> Any:
     """A reader that knows the file's size and geometry, and has read no pixel."""
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
+    reader.SetImageIO(_image_io(path))
     reader.ReadImageInformation()
     return reader
+
+
+def _image_io(path: Path) -> str:
+    """ITK's reader for the file, or nothing to have it try each in turn, which is slow."""
+    return _IMAGE_IO.get(path.suffix.lower(), "")
 
 
 def grid_of(reader: Any) -> Grid:

@@ -37,6 +37,8 @@ _GEO_TAGS = (33550, 34264, 34735)  # a pixel scale, a matrix, a projection: any 
 def read(path: Path, axes: str | None, series: int | None = None) -> Image:
     with ExitStack() as files:
         file = files.enter_context(opened(path))
+        if _is_map(file.pages.first) and own_series(file, path, series)[0] == 0:
+            return geotiff.read(path, axes)
         if xml := own_xml(file):
             file = files.enter_context(opened(path, omexml=xml))
         place, own = own_series(file, path, None if file.is_lsm else series)
@@ -49,6 +51,8 @@ def read(path: Path, axes: str | None, series: int | None = None) -> Image:
 def tiles(path: Path, axes: str | None) -> list[Image]:
     """One for each image that the OME metadata lists, or else the file's own."""
     with opened(path, omexml=companion_xml(path)) as file:
+        if _is_map(file.pages.first):
+            return [geotiff.read(path, axes)]
         check_complete(file)
         if len(described := ome_images(file)) != len(file.series):
             return _images(path, file, own_series(file, path)[1], None, axes)
@@ -83,8 +87,6 @@ def opened(path: Path, **options: Any) -> Iterator[tifffile.TiffFile]:
 def _images(path: Path, file: Any, series: Any, ome: Element | None, axes: str | None) -> list[Image]:
     """The image of a series, or one for each of its stage positions."""
     page, pixels = series.keyframe, None if ome is None else ome.find("{*}Pixels")
-    if page.index == 0 and any(tag in page.tags for tag in _GEO_TAGS):
-        return [geotiff.read(path, axes)]
     levels = [_upright(level, path) for level in series.levels]
     places = zip(*(positions(*level) if file.is_lsm else level[:1] for level in levels), strict=True)
     sizes, names = tiff_metadata.pixel_sizes(file, pixels), tiff_metadata.channel_names(file, pixels)
@@ -113,6 +115,10 @@ def _images(path: Path, file: Any, series: Any, ome: Element | None, axes: str |
         )  # fmt: skip
         images.append(image)
     return images
+
+
+def _is_map(page: Any) -> bool:
+    return any(tag in page.tags for tag in _GEO_TAGS)
 
 
 def _nodata(page: Any) -> float | None:
