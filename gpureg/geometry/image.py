@@ -47,7 +47,8 @@ class Image:
         name: What messages call the image.
         channel_names: The channels' names, where the file gave them.
         metadata: Its channels' colours and wavelengths, and its frame interval.
-        valid: Which pixels hold data, where there is a mask band. As `data`, with one time and one channel.
+        valid: Which pixels hold data, where there is a mask band. As `data`, with one channel, and
+            one time point unless they differ.
         smaller: The further levels of its pyramid, largest first.
         path: The file or folder that it was read from.
         files: All those that hold its pixels.
@@ -210,18 +211,15 @@ class Image:
         return present
 
     def loaded(self) -> "Image":
-        """The image with its pixels in memory, where they no longer depend on any file.
+        """Bring its pixels into memory, where they no longer depend on any file, and return the image.
 
         Raises:
             TooLargeError: If they would take more than half of the machine's memory.
         """
-        if not (self.is_lazy or isinstance(self.valid, LazyArray)):
-            return self
-        if "_loaded" not in vars(self):  # `cached_property` would let one thread load at a time
+        if self.is_lazy or isinstance(self.valid, LazyArray):
             require_memory(self.name, self.nbytes)
-            vars(self)["_loaded"] = replace(self, data=whole(self.data), valid=whole(self.valid))
-        image: Image = vars(self)["_loaded"]
-        return image
+            vars(self).update(data=whole(self.data), valid=whole(self.valid))
+        return self
 
     @property
     def levels(self) -> int:
@@ -259,11 +257,15 @@ class Image:
             raise InputError(f"{self.name} has no time point {time}; choose from 0 to {self.times - 1}")
         if "t" not in self.axes:
             return self
-        first, *smaller = (
-            Level(cropped(data, (slice(time, time + 1), *box_of(data.shape[1:]))), valid)
-            for data, valid in (Level(self.data), *self.smaller)
+
+        def at(data: Data) -> Data:
+            is_timed = data is not None and data.shape[0] > 1
+            return cropped(data, (slice(time, time + 1), *box_of(data.shape[1:]))) if is_timed else data
+
+        smaller = tuple(Level(*map(at, level)) for level in self.smaller)
+        return replace(
+            self, data=at(self.data), valid=at(self.valid), smaller=smaller, axes=self.axes.replace("t", "")
         )
-        return replace(self, data=first.data, smaller=tuple(smaller), axes=self.axes.replace("t", ""))
 
     def in_native_grid(self) -> "Image":
         """The image with its file's own geometry, which may make it a volume of one slice."""
@@ -275,7 +277,7 @@ class Image:
 
     def with_grid(self, grid: Grid) -> "Image":
         """The same pixels, placed elsewhere."""
-        return self if grid is self.grid else replace(vars(self).get("_loaded", self), grid=grid)
+        return self if grid is self.grid else replace(self, grid=grid)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Pixels:
         return np.array(self.array, dtype=dtype, copy=copy)
@@ -284,3 +286,8 @@ class Image:
         if len(data) > 1:
             raise InputError(f"{self.name} has {len(data)} time points, where one image is needed")
         return data[0] if self.ndim == 3 else data[0, 0]
+
+
+def is_opaque(pixels: Pixels) -> Pixels:
+    """A mask, as `Image.valid` has it, from pixels whose last channel is alpha."""
+    return pixels[..., -1:] > 0

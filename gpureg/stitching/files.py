@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gpureg.arrays import Floats
+from gpureg.arrays import Floats, Pixels
 from gpureg.errors import InputError, MissingFileError
 from gpureg.geometry.grid import Grid
-from gpureg.geometry.image import Image
+from gpureg.geometry.image import Image, is_opaque
 from gpureg.io.images import is_zarr, open_tiles, suffix_of
 from gpureg.lazy.array import Data
 from gpureg.lazy.boxes import box_of
-from gpureg.lazy.views import Joined, cropped
+from gpureg.lazy.views import Joined, converted, cropped
 from gpureg.stitching.names import natural, parse_names
 from gpureg.stitching.tiles import check_alike, plane_shape
 
@@ -98,21 +98,34 @@ def _joined(parts: list[Image], counts: tuple[int, int, int], names: tuple[str, 
             f"{odd[0].name} and {first.name} seem to be one tile, but differ in size; "
             "pass --no-group if they are not"
         )
-    order = np.arange(len(parts)).reshape(counts).swapaxes(1, 2).flat
-    stays_colour = first.colour and channels == 1 and len({part.channels for part in parts}) == 1
-    own = [parts[k].data if stays_colour else _without_alpha(parts[k]) for k in order]
-    data, grid = Joined(own, (times, depths, 1, 1, channels)), first.grid
+    ordered = [parts[k] for k in np.arange(len(parts)).reshape(counts).swapaxes(1, 2).flat]
+    keeps_alpha = channels == 1 and len({part.channels for part in parts}) == 1
+    along, grid, valid = (times, depths, 1, 1, channels), first.grid, None
+    data = Joined([part.data if keeps_alpha else _without_alpha(part) for part in ordered], along)
+    if any(part.valid is not None or (part.has_alpha and not keeps_alpha) for part in parts):
+        valid = converted(Joined([_validity(part) for part in ordered], along), _in_every_channel)
     if depths > 1:  # slices in files of their own are as thick as they are wide
         spacing = [*grid.spacing, grid.spacing[0]][:3]
         grid = Grid(data.shape[1:4], np.diag([*spacing, 1]), grid.unit)
-    colour = stays_colour or (channels == 1 and plane_shape(first)[2] == 3)
+    colour = first.colour if keeps_alpha else channels == 1 and plane_shape(first)[2] == 3
     return replace(
         first, data=data, grid=grid, axes="tczyx" if grid.ndim == 3 else "tcyx", colour=colour, smaller=(),
-        valid=first.valid if depths == 1 else None,
-        files=tuple(file for part in parts for file in part.files),
+        valid=valid, files=tuple(file for part in parts for file in part.files),
         channel_names=names if len(names) == data.shape[4] else first.channel_names * (channels == 1),
     )  # fmt: skip
 
 
 def _without_alpha(image: Image) -> Data:
     return cropped(image.data, box_of((*image.data.shape[:4], image.channels - image.has_alpha)))
+
+
+def _validity(image: Image) -> Data:
+    """Which pixels its mask band or its alpha lets count, at every time point."""
+    if image.has_alpha:
+        return converted(image.data, is_opaque)
+    valid = np.broadcast_to(True, (1, *image.data.shape[1:4], 1)) if image.valid is None else image.valid
+    return Joined([valid] * image.times, (image.times, 1, 1, 1, 1))
+
+
+def _in_every_channel(valid: Pixels) -> Pixels:
+    return np.asarray(valid.all(axis=-1, keepdims=True))

@@ -73,7 +73,8 @@ def _picture(tile: Image, plane: Plane) -> DeviceArray:
     ]
     if tile.valid is None and tile.nodata is None and not tile.has_alpha:
         return computable(data[0, 0])
-    valid = None if tile.valid is None else tile.valid[(slice(0, 1), *space, slice(0, 1))]
+    valid = tile.frame(time).valid
+    valid = None if valid is None else valid[(slice(0, 1), *space, slice(0, 1))]
     own = Image(data, Grid.of_pixels(data.shape[2:4]), "yxc", tile.colour, tile.nodata, valid=valid)
     pixels, present = computable(own.opaque), own.present()
     # Some cameras leave alpha at zero throughout.

@@ -263,6 +263,13 @@ def test_a_dicom_capture_of_any_name_has_no_invented_size():
     assert (image.grid.unit, np.array_equal(image, PICTURES[0])) == ("px", True)
 
 
+def test_the_frames_of_a_dicom_cine_are_times():
+    timing = {"FrameTime": 40, "FrameIncrementPointer": 0x00181063}
+    save_dicom("a.dcm", PICTURES, pydicom.uid.UltrasoundMultiFrameImageStorage, **timing)
+    assert np.array_equal(image := gpureg.read("a.dcm"), pydicom.dcmread("a.dcm").pixel_array)
+    assert (image.axes, image.metadata.interval) == ("tyx", 0.04)
+
+
 def test_run_length_coded_16_bit_colour():
     colour = 16 * np.moveaxis(VOLUME[:3], 0, -1)
     file = save_dicom("a.dcm", colour, pydicom.uid.SecondaryCaptureImageStorage, "RGB")

@@ -170,10 +170,8 @@ def test_a_flirt_matrix_acts_on_scaled_voxels_with_x_running_left(handedness):
 
 
 def test_a_map_of_classes_keeps_its_colour_table_and_its_classes():
-    classes, table = (
-        (SCENE[:1] // 1500 * 7).astype(np.uint8),
-        {0: (0, 0, 0, 255), 7: (9, 8, 7, 255), 14: (1, 2, 3, 255)},
-    )
+    classes = (SCENE[:1] // 1500 * 7).astype(np.uint8)
+    table = {0: (0, 0, 0, 255), 7: (9, 8, 7, 255), 14: (1, 2, 3, 255)}
     with rasterio.open(write_geotiff("a.tif", classes, UTM), "r+") as file:
         file.write_colormap(1, table)
     gpureg.write("b.tif", gpureg.apply([[1, 0, 4], [0, 1, 3], [0, 0, 1]], "a.tif"))
@@ -187,8 +185,8 @@ def test_a_projection_that_bends_is_warped_as_gdal_warps_it(run):
         (4000 * texture((200, 240))).astype(np.uint16) + 1,
     )
     bands, bent = rasterio.warp.reproject(
-        scene[None], src_transform=place, src_crs="EPSG:32633", dst_crs="EPSG:3857", dst_nodata=0, resampling=2,
-        tolerance=0,
+        scene[None], src_transform=place, src_crs="EPSG:32633", dst_crs="EPSG:3857", dst_nodata=0,
+        resampling=2, tolerance=0,
     )  # fmt: skip
     paths = (
         write_geotiff("fixed.tif", scene[None], place),
@@ -211,3 +209,28 @@ def test_a_mosaic_of_maps_lies_on_their_map():
     with rasterio.open("out/m.tif") as file:
         assert (file.crs.to_epsg(), file.transform) == (32633, pytest.approx(UTM, abs=0.2))
         assert np.array_equal(file.read(), SCENE)
+
+
+def test_an_animation_is_a_series_in_time():
+    first, *rest = (Pillow.fromarray(COLOUR[k : k + 100, :, 0]) for k in range(3))
+    first.save("a.gif", save_all=True, append_images=rest)
+    assert np.array_equal(gpureg.read("a.gif").array[..., 0], [first, *rest])
+    np.testing.assert_allclose(
+        gpureg.register_stack("a.gif", "translation").matrices[:, 1, 2], [0, -1, -2], atol=0.05
+    )
+
+
+def test_each_file_of_a_series_has_its_own_mask_band():
+    for time in range(3):
+        with rasterio.open(write_geotiff(f"map_t{time}.tif", SCENE[:1] + 1, UTM), "r+") as file:
+            file.write_mask(np.broadcast_to(np.arange(224) // 10 != time + 5, SCENE[0].shape))
+    missing = gpureg.register_stack(".", "translation").warp(interpolation="nearest")[:, 60] == 0
+    assert [np.flatnonzero(row).tolist() for row in missing] == [list(range(x, x + 10)) for x in (50, 60, 70)]
+
+
+def test_saving_prints_nothing(capfd):
+    tifffile.imwrite("a.tif", SCENE[[0, 1, 1]], photometric="rgb", tile=(32, 32), resolution=(72, 72))
+    for path in ("a.tif", write_geotiff("map.tif", SCENE, UTM, nodata=0)):
+        result = gpureg.register(path, path, backend="numpy")
+        gpureg.save(result, "out", overwrite=True)
+    assert capfd.readouterr() == ("", "")

@@ -54,7 +54,8 @@ def assert_boxes_match(image, expected):
 )
 def test_tiff(tmp_path, layout, pixels, options, axes):
     tifffile.imwrite(path := tmp_path / "a.tif", pixels, **layout, **options)
-    assert (image := gpureg.read(path)).axes == axes
+    image = gpureg.read(path)
+    assert image.axes == axes
     assert_boxes_match(image, tifffile.imread(path))
 
 
@@ -139,3 +140,19 @@ def test_an_xarray_names_its_axes_channels_and_pixel_size():
     result = gpureg.register(fixed, moving, channel="dapi")
     assert (result.transform.unit, result.warp().shape) == ("um", fixed.shape)
     np.testing.assert_allclose(result.transform.matrix[:2, 2], truth[:2, 2] / 2, atol=0.2)
+
+
+def test_changes_to_the_array_belong_to_the_image(tmp_path):
+    gpureg.write(tmp_path / "a.tif", VALUES[0, 0])
+    (image := gpureg.read(tmp_path / "a.tif")).array[:] = 5
+    gpureg.write(tmp_path / "b.tif", image)
+    assert (tifffile.imread(tmp_path / "b.tif") == 5).all()
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int64, np.float16])
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_rare_types_are_written_from_a_lazy_array(tmp_path, dtype, repeats):
+    values = np.tile(VALUES[0, 0, 0, :, :50] % 9, 2 * repeats - 1).astype(dtype)
+    gpureg.write(tmp_path / "a.tif", dask.array.from_array(values, 50))
+    assert np.array_equal(tifffile.imread(tmp_path / "a.tif"), values)
+    assert np.array_equal(gpureg.read(tmp_path / "a.tif"), values)

@@ -19,15 +19,17 @@ def write_lif(path, tiles, places, size):
     )
     described = "".join(
         '<ChannelDescription DataType="0" ChannelTag="0" Resolution="16" NameOfMeasuredQuantity="" Min="0" '
-        f'Max="65535" Unit="" LUTName="{lut}" IsLUTInverted="0" BytesInc="{k * tiles[0, 0].nbytes}" BitInc="0"/>'
+        f'Max="65535" Unit="" LUTName="{lut}" IsLUTInverted="0" '
+        f'BytesInc="{k * tiles[0, 0].nbytes}" BitInc="0"/>'
         for k, lut in enumerate(("Blue", "Green")[:channels])
     )
     fields = "".join(f'<Tile PosX="{x}" PosY="{y}"/>' for x, y in places)
     xml = (
-        '<LMSDataContainerHeader Version="2"><Element Name="project"><Children><Element Name="scan"><Data><Image>'
-        f"<ImageDescription><Channels>{described}</Channels><Dimensions>{dimensions}</Dimensions>"
+        '<LMSDataContainerHeader Version="2"><Element Name="project"><Children><Element Name="scan">'
+        f"<Data><Image><ImageDescription><Channels>{described}</Channels><Dimensions>{dimensions}</Dimensions>"
         f'</ImageDescription><Attachment Name="TileScanInfo">{fields}</Attachment></Image></Data>'
-        f'<Memory Size="{tiles.nbytes}" MemoryBlockID="M"/></Element></Children></Element></LMSDataContainerHeader>'
+        f'<Memory Size="{tiles.nbytes}" MemoryBlockID="M"/>'
+        "</Element></Children></Element></LMSDataContainerHeader>"
     )
     header = struct.pack("<IIBI", 0x70, 2 * len(xml) + 5, 0x2A, len(xml)) + xml.encode("utf-16-le")
     block = struct.pack("<IIBQBI", 0x70, 16, 0x2A, tiles.nbytes, 0x2A, 1) + "M".encode("utf-16-le")
@@ -109,11 +111,12 @@ def write_lsm(path, tiles, size):
 
 def write_qptiff(path, channels, names):
     """(channel, y, x) at half a micrometre, with a thumbnail and one smaller level."""
+    root = "PerkinElmer-QPI-ImageDescription"
     options = {"software": "PerkinElmer-QPI", "metadata": None, "resolution": (2e4, 2e4), "resolutionunit": 3}
     with tifffile.TiffWriter(path) as file:
         for step in (1, 2):
             for channel, name in zip(channels, names, strict=True):
-                xml = f"<PerkinElmer-QPI-ImageDescription><Name>{name}</Name></PerkinElmer-QPI-ImageDescription>"
+                xml = f"<{root}><Name>{name}</Name></{root}>"
                 file.write(
                     channel[::step, ::step], tile=(32, 32), description=xml, compression="lzw", **options
                 )

@@ -19,6 +19,7 @@ from gpureg.memory import require_memory
 
 _UNEVEN = 0.1  # of the gap between slices; positions are stored rounded, but not by this much
 _MOST_UPSAMPLING = 4  # of uneven slices, to reach their least gap
+_CINE = (0x00181063, 0x00181065)  # frames that are counted by FrameTime or FrameTimeVector
 _GEOMETRY = (
     "PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "ImagePlanePixelSpacing",
     "SequenceOfUltrasoundRegions", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence",
@@ -37,6 +38,8 @@ def read(path: Path, _axes: str | None, series: int | None = None) -> Image:
     every = _series(path) if path.is_dir() else [[path]]
     files = every[chosen_series(path, [_described(own) if len(every) > 1 else "" for own in every], series)]
     header = _header(files[0])
+    if "TotalPixelMatrixColumns" in header:
+        raise InputError(f"{path} is a DICOM whole slide, which is not read; convert it to OME-TIFF")
     require_memory(str(path), len(files) * itk.read(files[0], None).nbytes)
     if "MOSAIC" in header.get("ImageType", ()):
         return _from_mosaics(files, path)
@@ -53,6 +56,15 @@ def read(path: Path, _axes: str | None, series: int | None = None) -> Image:
         )
     if not any(keyword in header for keyword in _GEOMETRY):
         grid = Grid.of_pixels(grid.shape)
+    if len(files) == 1 and len(pixels) > 1 and header.get("FrameIncrementPointer") in _CINE:
+        metadata = Metadata(interval=float(header.get("FrameTime") or 0) / 1e3 or None)
+        plane, axes = (
+            grid.cropped(np.s_[0:1, 0 : grid.shape[1], 0 : grid.shape[2]]),
+            "tzyxc"[: 4 + (pixels.shape[-1] > 1)],
+        )
+        return Image.of(
+            pixels[:, None], axes, plane, colour=pixels.shape[-1] == 3, name=str(path), metadata=metadata
+        )
     axes = "zyxc"[: 3 + (pixels.shape[-1] > 1)]
     return Image.of(pixels[None], axes, grid, colour=pixels.shape[-1] == 3, name=str(path), notes=notes)
 
@@ -159,14 +171,10 @@ def _interpolated(slices: Pixels, places: Floats) -> Pixels:
 
 def _series(folder: Path) -> list[list[Path]]:
     """The files of each series in the folder or, if it has none itself, in the folders under it."""
-    shown = sitk.ProcessObject.GetGlobalWarningDisplay()
-    sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    try:
+    with itk.quiet():
         found = _series_in(folder) or [
             files for inner in sorted(folder.rglob("*/")) for files in _series_in(inner)
         ]
-    finally:
-        sitk.ProcessObject.SetGlobalWarningDisplay(shown)
     if not found:
         raise InputError(f"{folder} is a folder, but holds neither a DICOM series nor an OME-Zarr image")
     return found

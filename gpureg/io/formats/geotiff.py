@@ -15,7 +15,7 @@ import numpy as np
 from gpureg.arrays import Pixels, computable
 from gpureg.extras import import_extra
 from gpureg.geometry.grid import MAP_UNIT, Grid
-from gpureg.geometry.image import Image, Level
+from gpureg.geometry.image import Image, Level, is_opaque
 from gpureg.geometry.matrices import translation
 from gpureg.geometry.metadata import Metadata
 from gpureg.io.pyramids import JPEG_QUALITY, Writing, write_blocks
@@ -39,7 +39,7 @@ def read(path: Path, _axes: str | None) -> Image:
         def level(bands: _Bands) -> Level:
             data = in_image_order(bands, "cyx")
             if kinds[-1] == "alpha":
-                valid = None if colour else converted(data, _is_opaque)
+                valid = None if colour else converted(data, is_opaque)
             else:
                 valid = in_image_order(bands.mask(), "cyx") if "per_dataset" in flags else None
             return Level(
@@ -115,10 +115,6 @@ def _window(plane: Box) -> tuple[tuple[int, int], ...]:
 
 def _scaled(scales: Pixels, offsets: Pixels, nodata: float | None, stored: Pixels) -> Pixels:
     return np.where(stored == nodata, np.nan, stored * scales + offsets)
-
-
-def _is_opaque(pixels: Pixels) -> Pixels:
-    return pixels[..., -1:] > 0
 
 
 def write(path: Path, image: Image, writing: Writing) -> None:

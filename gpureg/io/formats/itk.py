@@ -1,6 +1,9 @@
 """NRRD, MetaImage and the pixels of DICOM files, through SimpleITK. The world is LPS."""
 
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +23,7 @@ from gpureg.lazy.array import Deferred
 _END_OF_HEADER = re.compile(rb"\n\r?\n|ElementDataFile = LOCAL\r?\n")  # of NRRD, and of MetaImage
 _IMAGE_IO = dict.fromkeys((".nrrd", ".nhdr"), "NrrdImageIO") | dict.fromkeys((".mha", ".mhd"), "MetaImageIO")
 _LONGEST_HEADER = 2**16  # bytes
+_warnings_lock = threading.Lock()
 
 
 def read(path: Path, _axes: str | None) -> Image:
@@ -61,8 +65,21 @@ def read_header(path: Path) -> Any:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetImageIO(_image_io(path))
-    reader.ReadImageInformation()
+    with quiet():  # it would warn of how it would read pixels, which are not asked for
+        reader.ReadImageInformation()
     return reader
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Without the warnings that ITK prints to the terminal."""
+    with _warnings_lock:
+        shown = sitk.ProcessObject.GetGlobalWarningDisplay()
+        sitk.ProcessObject.SetGlobalWarningDisplay(False)
+        try:
+            yield
+        finally:
+            sitk.ProcessObject.SetGlobalWarningDisplay(shown)
 
 
 def _image_io(path: Path) -> str:

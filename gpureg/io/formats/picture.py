@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image as Pillow
-from PIL import ImageMode
+from PIL import ImageMode, ImageSequence
 
 from gpureg.arrays import Pixels
 from gpureg.errors import InputError
@@ -23,6 +23,11 @@ _limit_lock = threading.Lock()
 def read(path: Path, _axes: str | None) -> Image:
     with open_header(path) as picture:
         turn = orientation(picture)
+        if (
+            picture.format != "MPO" and (times := getattr(picture, "n_frames", 1)) > 1
+        ):  # an MPO's are previews
+            animation = Deferred(partial(_animation, path), (times, 1, *picture.size[::-1], 4), np.uint8)
+            return Image.of(animation, "tyxc", colour=True, name=str(path))
         if picture.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits
             with path.open("rb") as file:
                 depth, kind = file.read(26)[24:]
@@ -52,6 +57,11 @@ def _decoded(path: Path, mode: str | None, turn: int) -> Pixels:
         return upright(png_decode(path.read_bytes()), turn)
     with open_header(path) as picture:
         return upright(np.asarray(picture if picture.mode == mode else picture.convert(mode)), turn)
+
+
+def _animation(path: Path) -> Pixels:
+    with open_header(path) as picture:
+        return np.array([frame.convert("RGBA") for frame in ImageSequence.Iterator(picture)])
 
 
 def open_header(path: Path) -> Pillow.Image:

@@ -35,7 +35,7 @@ def ome_images(file: tifffile.TiffFile) -> list[ElementTree.Element]:
 
 
 def own_xml(file: tifffile.TiffFile) -> str | None:
-    """If the file is one of an OME-TIFF set, its metadata without the images that lie wholly in the others."""
+    """If the file is one of an OME-TIFF set, its metadata less the images that lie wholly in others."""
     if "FileName=" not in (file.ome_metadata or ""):
         return None
     root = ElementTree.fromstring(str(file.ome_metadata))

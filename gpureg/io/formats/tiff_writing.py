@@ -11,6 +11,7 @@ import numpy as np
 import tifffile
 
 from gpureg.arrays import Pixels, Shape, computable, to_host
+from gpureg.errors import InputError
 from gpureg.geometry.image import Image
 from gpureg.io.formats.tiff_metadata import ome_fields
 from gpureg.io.pyramids import JPEG_QUALITY, Writing, level_shapes, write_blocks
@@ -58,7 +59,13 @@ class _Layout(NamedTuple):
 def write(path: Path, image: Image, writing: Writing) -> None:
     layout, shape, fields = _Layout.of(image), image.data.shape, ome_fields(image)
     shapes = level_shapes(shape) if writing.is_pyramid(image) else []
-    ome = ".ome." in path.name.lower() or bool(fields) or len(shapes) > 1
+    ome, fits_ome = (
+        ".ome." in path.name.lower() or bool(fields),
+        image.dtype.name not in ("int64", "uint64", "float16"),
+    )
+    if ome and not fits_ome:
+        raise InputError(f"{path.name} must be an OME-TIFF, which cannot hold {image.dtype}; use .ome.zarr")
+    ome |= fits_ome and len(shapes) > 1
     options: dict[str, Any] = {
         "photometric": "rgb" if image.samples > 2 else "minisblack",
         "extrasamples": ["unassalpha"] if image.has_alpha else None,
@@ -85,7 +92,7 @@ def write(path: Path, image: Image, writing: Writing) -> None:
             own = (
                 first | {"subifds": len(shapes) - 1}
                 if level is shape
-                else {"subfiletype": 1, "metadata": None}
+                else {"subfiletype": 1, "metadata": None if ome else first["metadata"]}
             )
             tiles, stated = prod(encoder.tile_counts(level)), tuple(layout.axes(level).values())
             file.write(repeat(b"", tiles), shape=stated, **encoder.options, **options, **own)
