@@ -10,7 +10,8 @@ Box: TypeAlias = tuple[slice, ...]
 
 BLOCK = 1024
 """The pixels along y and x of the blocks that images are made and written in."""
-_STRIP = 16 * BLOCK  # pixels; the sources of two rows of blocks this wide fit in a cache
+STRIP = 16 * BLOCK
+"""The width that blocks are taken across; the sources of two rows this wide fit in a cache."""
 
 
 def box_of(shape: Shape) -> Box:
@@ -58,5 +59,5 @@ def blocks_of(shape: Shape, step: Shape) -> Iterator[Box]:
 
     Neighbours in both directions then follow each other closely, however wide the image is.
     """
-    strip = *step[:-3], *shape[-3:-2], step[-2] * -(-_STRIP // step[-2]), step[-1]
+    strip = *step[:-3], *shape[-3:-2], step[-2] * -(-STRIP // step[-2]), step[-1]
     return (box for own in chunks_in(box_of(shape), strip, shape) for box in chunks_in(own, step, shape))

@@ -24,15 +24,19 @@ class Cache(Generic[V]):
     """The most recently used values, up to `limit` bytes but at least the last one.
 
     It is safe for threads, and a copy starts empty.
+
+    Attributes:
+        has_overflowed: Whether it has ever let go of a value for want of room.
     """
 
     def __init__(self, limit: int, size: Callable[[V], int] = attrgetter("nbytes")) -> None:
-        self._limit, self._size, self._bytes = limit, size, 0
+        self.limit, self._size, self._bytes = limit, size, 0
+        self.has_overflowed = False
         self._held: OrderedDict[Hashable, V] = OrderedDict()
         self._lock, self._making = threading.Lock(), dict[Hashable, threading.Lock]()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cache, (self._limit, self._size)
+        return Cache, (self.limit, self._size)
 
     def clear(self) -> None:
         """Let go of everything."""
@@ -58,8 +62,9 @@ class Cache(Generic[V]):
         with self._lock:
             if key not in self._held:
                 self._held[key], self._bytes = value, self._bytes + self._size(value)
-            while self._bytes > self._limit and len(self._held) > 1:
+            while self._bytes > self.limit and len(self._held) > 1:
                 self._bytes -= self._size(self._held.popitem(last=False)[1])
+                self.has_overflowed = True
         return value
 
 

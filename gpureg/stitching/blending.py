@@ -14,7 +14,8 @@ from gpureg.errors import InputError, choose
 from gpureg.geometry.image import Image
 from gpureg.io.images import ImageLike, as_image
 from gpureg.lazy.array import LazyArray
-from gpureg.lazy.boxes import BLOCK, Box, shape_of, within
+from gpureg.lazy.boxes import BLOCK, STRIP, Box, shape_of, within
+from gpureg.lazy.cache import Cache
 from gpureg.parallel import in_order
 from gpureg.stitching.fusion import Block, Fuser, Piece
 from gpureg.stitching.placed import PlacedScan
@@ -64,9 +65,14 @@ class Fusion(LazyArray):
         shape = times, depths, *placed.grid.shape[-2:], channels * self._samples
         super().__init__(shape, plane_dtype(tile), (1, 1, BLOCK, BLOCK, self._samples))
         self._placed, self._client, self._blending = placed, client, blending
-        fuser = Fuser(
-            placed.channel.backend, scan.cache, self.dtype, BLENDS[blending.blend.lower()], tile.nodata
-        )
+        cache = scan.cache
+        if cache.has_overflowed:  # it holds the last tiles, and fusing needs only a few rows of one strip
+            width, height = scan.typical
+            cache.clear()
+            cache = Cache(
+                min(cache.limit, int(3 * (STRIP + 2 * width) * height) * self._samples * self.dtype.itemsize)
+            )
+        fuser = Fuser(placed.channel.backend, cache, self.dtype, BLENDS[blending.blend.lower()], tile.nodata)
         given = None if isinstance(wanted, bool) else _given_flat_field(wanted, scan)
         if wanted is True and len({tile.grid.shape for tile in scan.tiles}) > 1:
             raise InputError("a flat field needs tiles of one size")
