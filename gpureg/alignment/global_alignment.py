@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpureg.alignment.blocks import match_blocks
 from gpureg.alignment.candidates import Candidates
 from gpureg.alignment.fit import check_fit
+from gpureg.alignment.hypotheses import Hypotheses
 from gpureg.alignment.levels import FeatureLevel, MetricFeatures, PooledStructureTensor
+from gpureg.alignment.mirror import check_mirror
 from gpureg.alignment.objective import LevelObjective
 from gpureg.alignment.pairs import PairSet
 from gpureg.alignment.patches import patch_level
@@ -16,7 +19,7 @@ from gpureg.alignment.refinement import Refined, Refinement, refine
 from gpureg.alignment.search import search
 from gpureg.alignment.selection import TIE, adopt, select_answers
 from gpureg.alignment.trace import Trace
-from gpureg.alignment.verdict import Hypotheses, Verdicts
+from gpureg.alignment.verdict import LocalFit, Verdicts, judge_locally, local_fit
 from gpureg.arrays import Floats, Integers
 from gpureg.metrics.cosine import Orientation
 from gpureg.metrics.protocol import Metric
@@ -36,23 +39,39 @@ _REFINEMENTS = {2: _IN_A_PLANE, 3: replace(_IN_A_PLANE, samples=(6000, 12_000), 
 
 
 class Alignments(NamedTuple):
-    """Each pair's answer, and the finalists that it was chosen from."""
+    """Each pair's answer, the finalists that it was chosen from, and how it holds block by block."""
 
     verdicts: Verdicts
     hypotheses: Hypotheses
+    local: LocalFit
 
 
 def align_globally(pairs: PairSet, recipe: Recipe, trace: Trace) -> Alignments:
-    """Search, select, refine, and check the fit."""
+    """Search, select, refine, and check the answer against its mirror image, a freer model and its blocks."""
     hypotheses = search(pairs, trace)
     verdicts = select_answers(pairs, hypotheses, recipe)
+    scales = pairs.scales(verdicts.matrices)
     if len(rows := np.flatnonzero(verdicts.ratios > 0)):
         pyramid = _Pyramid(pairs.take(rows), verdicts.matrices[rows], recipe.metric)
-        adopt(pairs, verdicts, rows, pyramid.refine(recipe, trace).matrices)
+        adopt(pairs, verdicts, rows, pyramid.refine(recipe, trace).matrices, recipe)
         if any(recipe) and len(rows := np.flatnonzero(verdicts.reliable)):
             _reconcile(pairs.take(rows), hypotheses.verdicts().matrices[rows], recipe, verdicts, rows)
         check_fit(pairs, verdicts)
-    return Alignments(verdicts, hypotheses)
+        check_mirror(pairs, verdicts)
+    level = _edges(pairs.ndim).level(pairs, _whole_resolutions(pairs, scales), scales)
+    local = local_fit(match_blocks(pairs, level, verdicts.matrices), pairs.sides(scales), level.resolutions)
+    judge_locally(verdicts, local, pairs.sides(scales), pairs.model.name)
+    return Alignments(verdicts, hypotheses, local)
+
+
+def _edges(ndim: int) -> PooledStructureTensor:
+    return PooledStructureTensor(surround=_SURROUND[ndim])
+
+
+def _whole_resolutions(pairs: PairSet, scales: Floats) -> Floats:
+    """Of the finest level on which the whole images are compared."""
+    pixels = 200 if pairs.ndim == 2 else (pairs.sides(scales) / pairs.finest(scales) // 5).clip(40, 96)
+    return pairs.resolutions(pixels, scales)
 
 
 class _Pyramid:
@@ -61,9 +80,8 @@ class _Pyramid:
     def __init__(self, pairs: PairSet, matrices: Floats, metric: Metric | None) -> None:
         self._pairs, self._matrices, scales = pairs, matrices, pairs.scales(matrices)
         self.finest, surround = pairs.finest(scales), _SURROUND[pairs.ndim]
-        pixels = 200 if pairs.ndim == 2 else (pairs.sides(scales) / self.finest // 5).clip(40, 96)
-        self._schedule = pyramid_schedule(pairs.resolutions(pixels, scales), self.finest, _LEVEL_RATIO)
-        self._whole = MetricFeatures(metric) if metric else PooledStructureTensor(surround=surround)
+        self._schedule = pyramid_schedule(_whole_resolutions(pairs, scales), self.finest, _LEVEL_RATIO)
+        self._whole = MetricFeatures(metric) if metric else _edges(pairs.ndim)
         self._metric = metric or Orientation(surround=surround)
 
     def refine(self, recipe: Recipe, trace: Trace) -> Refined:

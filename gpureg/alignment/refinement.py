@@ -78,7 +78,11 @@ def refine(
     """
     count, size, trace = len(pairs), pairs.model.size(pairs.ndim), trace or Trace()
     quality = PeakQuality(
-        np.zeros(count), np.zeros(count), pairs.rows.centres.copy(), np.zeros((count, size, size))
+        np.zeros(count),
+        np.zeros(count),
+        pairs.rows.centres.copy(),
+        np.zeros((count, size, size)),
+        np.zeros(count),
     )
     matrices, finest, settled = matrices.copy(), np.fmin.reduce(schedule, axis=1), schedule[:, 0].copy()
     going, faint, errors = np.ones(count, bool), np.zeros(count, bool), np.full(count, np.inf)

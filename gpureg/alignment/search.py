@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpureg.alignment.candidates import Candidates
+from gpureg.alignment.hypotheses import Finalists, Hypotheses, same_answer_radii, weigh
 from gpureg.alignment.levels import MetricFeatures
 from gpureg.alignment.limits import NO_LIMITS
 from gpureg.alignment.objective import Improved, LevelObjective
@@ -10,7 +11,6 @@ from gpureg.alignment.pairs import PairSet, magnification
 from gpureg.alignment.passes import SearchPass, linear_maps, search_passes
 from gpureg.alignment.proposals import propose_by_centres, propose_by_correlation
 from gpureg.alignment.trace import Trace
-from gpureg.alignment.verdict import Finalists, Hypotheses, same_answer_radii, weigh
 from gpureg.arrays import Floats, join_rows
 from gpureg.backends.protocol import LEAST_OVERLAP
 from gpureg.metrics.information import MutualInformation
@@ -36,7 +36,7 @@ def search(pairs: PairSet, trace: Trace) -> Hypotheses:
         undecided = pairs.take(rows)
         scales = undecided.rows.start_scales * search_pass.scale
         trace.progress(f"Searching by {search_pass.name}", 0.8 * index / len(passes))
-        found = _coarse_search(undecided, search_pass, scales, trace)
+        found = coarse_search(undecided, search_pass, scales, trace)
         leaders = hypotheses.leaders(rows)
         if leaders.scores.size:
             ratios = magnification(leaders.matrices, undecided.rows.centres[:, None]) / scales[:, None]
@@ -53,10 +53,17 @@ def search(pairs: PairSet, trace: Trace) -> Hypotheses:
     return hypotheses
 
 
-def _coarse_search(pairs: PairSet, search_pass: SearchPass, scales: Floats, trace: Trace) -> Candidates:
+def coarse_search(
+    pairs: PairSet,
+    search_pass: SearchPass,
+    scales: Floats,
+    trace: Trace,
+    maps: tuple[Floats, Floats] | None = None,
+) -> Candidates:
+    """A pass's finalists, among the products of these `linear_maps` or else of its own."""
     level = search_pass.coarse.level(pairs, pairs.resolutions(search_pass.coarse_pixels, scales), scales)
     objective = LevelObjective(pairs, level, search_pass.coarse_pixels * _COARSE_SAMPLES[pairs.ndim])
-    changes, turns = linear_maps(search_pass, pairs.ndim, pairs.model, pairs.limits)
+    changes, turns = maps or linear_maps(search_pass, pairs.ndim, pairs.model, pairs.limits)
     starts = Candidates.unscored(pairs.rows.starts[:, None], search_pass.band == 0)
     pixels = level.resolutions * scales
     if len(changes):
@@ -77,14 +84,19 @@ def _coarse_search(pairs: PairSet, search_pass: SearchPass, scales: Floats, trac
     return join_rows([found.distinct(pairs, search_pass.finalists, _SAME_PEAK * pixels), guided], axis=1)
 
 
+def fine_objective(pairs: PairSet, search_pass: SearchPass, scales: Floats) -> LevelObjective:
+    """What a pass verifies its finalists on."""
+    level = search_pass.fine.level(pairs, pairs.resolutions(search_pass.fine_pixels, scales), scales)
+    return LevelObjective(pairs, level, search_pass.fine_pixels * _FINE_SAMPLES[pairs.ndim])
+
+
 def _verify(
     pairs: PairSet, search_pass: SearchPass, scales: Floats, starts: Candidates, trace: Trace
 ) -> Finalists:
-    level = search_pass.fine.level(pairs, pairs.resolutions(search_pass.fine_pixels, scales), scales)
-    objective = LevelObjective(pairs, level, search_pass.fine_pixels * _FINE_SAMPLES[pairs.ndim])
+    objective = fine_objective(pairs, search_pass, scales)
     found, history, _ = _optimize(objective, starts, search_pass.fine_steps)
     trace.record(pairs, f"Verifying by {search_pass.name}", history)
-    apart = np.maximum(same_answer_radii(pairs, scales), _SAME_PEAK * level.resolutions * scales)
+    apart = np.maximum(same_answer_radii(pairs, scales), _SAME_PEAK * objective.level.resolutions * scales)
     return weigh(objective, found.distinct(pairs, _MOST_FINALISTS, apart))
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from gpureg.alignment.candidates import Candidates
+from gpureg.alignment.hypotheses import Hypotheses, are_same
 from gpureg.alignment.levels import MetricFeatures, PooledStructureTensor
 from gpureg.alignment.objective import LevelObjective
 from gpureg.alignment.pairs import PairSet
-from gpureg.alignment.verdict import Hypotheses, Verdicts, are_same
+from gpureg.alignment.verdict import Verdicts
 from gpureg.arrays import Floats, Integers, join_rows
 from gpureg.optimizers.local import CoordinateAscent
 from gpureg.recipe import Recipe
@@ -35,13 +36,17 @@ def select_answers(pairs: PairSet, hypotheses: Hypotheses, recipe: Recipe) -> Ve
         scored = ranked.valid.any(axis=1)
         favoured = verdicts.reliable[rows] & ranked.valid[:, 0]
         ranked.scores[favoured, 0] += TIE * np.abs(ranked.scores[favoured, 0])
-        adopt(pairs, verdicts, rows[scored], ranked.best[scored])
+        adopt(pairs, verdicts, rows[scored], ranked.best[scored], recipe)
     return verdicts
 
 
-def adopt(pairs: PairSet, verdicts: Verdicts, rows: Integers, matrices: Floats) -> None:
-    """Take the matrices that later steps made for some pairs, and doubt any that is another answer."""
-    if len(rows) == 0:
+def adopt(pairs: PairSet, verdicts: Verdicts, rows: Integers, matrices: Floats, recipe: Recipe) -> None:
+    """Take the matrices that later steps made for some pairs, and doubt any that a named method led away.
+
+    The default refinement follows the search's own metric to finer levels, and its blocks judge it.
+    """
+    if len(rows) == 0 or not any(recipe):
+        verdicts.matrices[rows] = matrices
         return
     strayed = (
         ~are_same(pairs.take(rows), matrices[:, None], verdicts.matrices[rows])[:, 0]

@@ -21,12 +21,14 @@ class PeakQuality(NamedTuple):
         z_scores: The correlation in standard deviations of chance.
         centres: The point of the fixed image that the covariance refers to.
         covariances: Of the shift there and then of the model's other parameters, rotation in radians.
+        heights: Of the peak itself, whatever is done to the contrast.
     """
 
     correlations: Floats
     z_scores: Floats
     centres: Floats
     covariances: Floats
+    heights: Floats
 
 
 def z_scores(correlations: Floats, independent: Floats, ceiling: float) -> Floats:
@@ -60,5 +62,5 @@ def assess_peaks(objective: LevelObjective, found: Improved, *, even_contrast: b
     variances = 2 * noise[:, None] / np.maximum(curvatures, 1e-9)
     covariances = directions * variances[:, None] @ directions.swapaxes(1, 2)
     return PeakQuality(
-        correlations, z_scores(correlations, independent, 0.99), objective.centres, covariances
+        correlations, z_scores(correlations, independent, 0.99), objective.centres, covariances, heights[:, 0]
     )

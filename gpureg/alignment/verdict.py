@@ -1,50 +1,81 @@
-"""Assess: whether each pair's best match stands out from its rivals and from chance.
+"""The verdict: what makes an answer reliable, and every constant and reason that goes with it.
 
-Matches are compared by their z-score: Fisher's transform of the correlation of edge directions, times
-the square root of the pixels that it rests on. The best of a global search between unrelated images
-reaches 5 to 11 on that scale, whatever the resolution. In 3D it is higher, because any two curved
-surfaces match somewhere. The peak ratio is the best z-score over that of the best other placement.
+An answer is reliable when it passes three tests.
+
+1. **It stands out.** Matches are compared by their z-score: Fisher's transform of the correlation of edge
+   directions, times the square root of the pixels that it rests on. The best of a global search between
+   unrelated images reaches 5 to 11 on that scale, whatever the resolution; in 3D more, because any two curved
+   surfaces match somewhere. The peak ratio is the best z-score over that of the best other placement or of
+   chance. One pass must show a clear ratio, or several must agree.
+2. **No rival that the search does not try is clearly better:** the mirror image, or another period of a
+   lattice. Nor may it rest on what is fixed to the frame.
+3. **It holds locally.** Each block of the overlap is matched on its own. A block whose best match is
+   beyond chance measures the misfit there, and one that matches nowhere says nothing. The root mean square
+   of those misfits is the error, which must be under `MISFIT`.
+
+`python -m bench.verdict` measures what chance reaches in the first test and the third.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpureg.alignment.candidates import Candidates
-from gpureg.alignment.objective import LevelObjective
-from gpureg.alignment.pairs import PairSet
+from gpureg.alignment.blocks import BlockMatches
 from gpureg.alignment.significance import z_scores
-from gpureg.arrays import Flags, Floats, Integers, join_rows, put_rows, take_rows
-from gpureg.geometry.matrices import translation
-from gpureg.geometry.rotations import quarter_turns, small_turns
+from gpureg.arrays import Flags, Floats, Integers
 
+# Standing out.
 CLEAR_RATIO = 1.6  # over the best rival; lower passes more coincidences, higher runs more passes
-_SAME_ANSWER = 0.04  # of the smaller image's side: nearer answers are the same answer
-_CHANCE = {2: 9.0, 3: 32.0}  # the least z-score that a rival counts for when one pass decides alone
-_REAL = 2.0  # times chance: a z-score beyond this is a real likeness
-_TOGETHER = 0.78  # times chance: the least that a rival counts for when several passes agree
-_SUPPORT = 0.7  # what agreeing passes' ratios above 1 and the cross-check's must add up to
-_MOST_CROSS_CHECK = 0.3  # so that the cross-check cannot decide alone
-_PERFECT = 0.9  # correlations above this differ by resampling alone
-_OVERLAP_POWER = 0.65  # 0.5 would suit noise; more, because a sliver can match by one long edge
-_SLIDE = 4.0  # pixels: past the width of a true peak
+SAME_ANSWER = 0.04  # of the smaller image's side: nearer answers are the same answer
+CHANCE = {2: 9.0, 3: 32.0}  # the least z-score that a rival counts for when one pass decides alone
+REAL = 2.0  # times chance: a z-score beyond this is a real likeness
+TOGETHER = 0.78  # times chance: the least that a rival counts for when several passes agree
+SUPPORT = 0.7  # what agreeing passes' ratios above 1 and the cross-check's must add up to
+MOST_CROSS_CHECK = 0.3  # so that the cross-check cannot decide alone
+PERFECT = 0.9  # correlations above this differ by resampling alone
+OVERLAP_POWER = 0.65  # 0.5 would suit noise; more, because a sliver can match by one long edge
+AS_GOOD = 0.8  # of the global search's peak ratio: a match near stated geometry that has this is preferred
+DECISIVE = 2.4  # the peak ratio that overrules georeferencing
 
-_NO_OVERLAP = "no placement within the limits makes the images overlap"
-_FAINT = "the match is faint, but stands out from every other placement"
-_AMBIGUOUS = "another placement matches almost as well: the images may be periodic, symmetric or too plain"
-_UNRELATED = "no placement matches much better than chance: the images may not show the same scene"
+# Rivals.
+MIRROR_RATIO = 1.3  # in z-score; on a head, which is nearly symmetric, the two tie
+BEST_FOR_MIRROR = 0.95  # correlations above this count alike
+LIKE = 0.45  # the correlation of edges at which another placement may be a period of a pattern
+LATTICE_RESIDUAL = 0.3  # 1 - r of the intensities, under which it is one
+RESIDUAL_FLOOR = 0.001  # added to each 1 - r; interpolation alone moves it by about so much
+PERIOD_RATIO = 2.0  # of the next period's 1 - r to the best one's
+_FEW_SPOTS = 12  # so few can half match by chance
+_SPOT_CHANCE = np.log(1e-6)
+_SPOT_SHARE = 0.25
 
+# Holding locally.
+MISFIT = 0.01  # of the smaller image's side
+BLOCK_CHANCE = {2: 8.0, 3: 20.0}  # the z-score that about one block in 200 of unrelated images reaches
+_ELSEWHERE = {2: 3.0, 3: 8.0}  # by which a block's best z-score must beat that at the answer to lie elsewhere
+_PRESENT = 0.3  # of the energy of a pair's fuller blocks; with less, a block holds little
+_LEAST_STRAYS = 3  # blocks that lie elsewhere; fewer may be chance, or something that moved, and do not count
+_LEAST_BLOCKS = 4  # over which the squares of misfits are averaged, however few are measured
+WIDE_SUPPORT = 0.85  # of the blocks: with so many matching, neither frame nor noise carries the answer
+CLEAR_LIKENESS = 0.7  # below it, much of what was matched may be noise
+_STRONG = 0.35  # the correlation of matching blocks, beside which the lack of a match needs explaining
+_PIECE = 0.12  # of the blocks, at least
 
-class Finalists(NamedTuple):
-    """(pairs, k) distinct matches. A z-score of -inf marks a place that holds none."""
-
-    matrices: Floats
-    z_scores: Floats
-    correlations: Floats
-    overlaps: Floats
-    slid: Floats  #: the highest z-score left after a small shift: all of it, along a lone straight edge
+NO_OVERLAP = "no placement within the limits makes the images overlap"
+FAINT = "the match is faint, but stands out from every other placement"
+AMBIGUOUS = (
+    "another placement matches almost as well: the images may be periodic, symmetric or too plain; "
+    "give a start with --initial, and limits that leave one placement"
+)
+UNRELATED = "no placement matches much better than chance: the images may not show the same scene"
+MIRRORED = "a mirror image matches much better; if one image is flipped, pass --mirror (mirror=True)"
+ONLY_THE_FRAME = "only what is fixed to the frame matches: the images may not show the same scene"
+FEW_FEATURES = "the match rests on a few spots while the others have no partner, which may be chance"
+AGAINST_THE_MAP = (
+    "the best match is far from where the georeferencing says, and not decisive; if the georeferencing is "
+    "wrong, give a start with --initial"
+)
+MISFITS = "parts of the images match elsewhere"
 
 
 class Verdicts(NamedTuple):
@@ -56,169 +87,109 @@ class Verdicts(NamedTuple):
     correlations: Floats  #: on the level that it was verified on
     reasons: NDArray[np.object_]
 
-    def doubt(self, rows: Integers, reason: str) -> None:
+    def doubt(self, rows: Integers | int, reason: str) -> None:
         """Mark these pairs as not reliable."""
         self.reliable[rows], self.reasons[rows] = False, reason
 
 
-class _Standings(NamedTuple):
-    """A pass's best match for each pair, and the z-score of its best rival."""
+class LocalFit(NamedTuple):
+    """What each pair's blocks say of its answer. Lengths are in the fixed image's world.
 
-    leaders: Floats
-    best: Floats
-    correlations: Floats
-    overlaps: Floats
-    rivals: Floats
+    Attributes:
+        errors: The root mean square misfit.
+        support: The share of the blocks that hold something which match where the answer puts them.
+        likeness: Their mean correlation there. Both count a third of all blocks at least.
+        strays: How many match further than `MISFIT` from there.
+        centres: (pairs, blocks, d).
+        unexplained: (pairs, blocks): which hold as much as those that match well, but match nowhere.
+        widths: Of a block.
+    """
+
+    errors: Floats
+    support: Floats
+    likeness: Floats
+    strays: Integers
+    centres: Floats
+    unexplained: Flags
+    widths: Floats
 
 
-def same_answer_radii(pairs: PairSet, scales: Floats) -> Floats:
-    """The root mean square distance within which two matrices are one answer."""
-    return _SAME_ANSWER * pairs.sides(scales) * scales
+def block_z_scores(correlations: Floats, blocks: BlockMatches) -> Floats:
+    """Of (pairs, blocks) correlations; zero for a block that holds little."""
+    fuller = np.sort(blocks.energies, axis=1)[:, [int(0.8 * blocks.energies.shape[1])]]
+    present = blocks.energies > _PRESENT * np.maximum(
+        fuller, 0.1 * blocks.energies.max(axis=1, keepdims=True)
+    )
+    return np.where(present, np.maximum(z_scores(correlations, blocks.pixels[:, None], 0.95), 1e-9), 0)
 
 
-def are_same(pairs: PairSet, matrices: Floats, others: Floats) -> Flags:
-    """Which of (n, k) matrices are the same answer as their pair's other one."""
-    return pairs.distances(matrices, others) <= same_answer_radii(pairs, pairs.scales(others))[:, None]
-
-
-def weigh(objective: LevelObjective, matches: Candidates) -> Finalists:
-    """The z-score of each match, where each pair's best comes first."""
-    count, steps = matches.scores.shape[1], _SLIDE * objective.level.resolutions[:, None, None]
-    slides = matches.matrices[:, :1] @ translation(steps * _directions(objective.pairs.ndim))
-    everything = join_rows([matches, Candidates.unscored(slides, matches.valid[:, :1])], axis=1)
-    scores = objective.measure(everything, limited=False)
-    overlaps = objective.overlaps(scores)
-    z = z_scores(scores.values, overlaps ** (2 * _OVERLAP_POWER) * objective.pixels[:, None], _PERFECT)
-    own, slid = np.where(matches.valid, z[:, :count], -np.inf), z[:, count:].max(axis=1, keepdims=True)
-    return Finalists(
-        matches.matrices, own, scores.values[:, :count], overlaps[:, :count], slid.repeat(count, axis=1)
+def local_fit(blocks: BlockMatches, sides: Floats, resolutions: Floats) -> LocalFit:
+    """From the blocks of a level of these resolutions, for smaller images of these sides."""
+    ndim, (best, here) = (
+        blocks.shifts.shape[2],
+        (block_z_scores(own, blocks) for own in (blocks.best, blocks.here)),
+    )
+    measured, matching, present = best > BLOCK_CHANCE[ndim], here > BLOCK_CHANCE[ndim], best > 0
+    distances = np.linalg.norm(blocks.shifts, axis=2)
+    # A peak that is no higher than the answer's own place is that place, or lies along an edge through it.
+    distances = np.where(
+        best - here > _ELSEWHERE[ndim], distances, np.minimum(distances, resolutions[:, None])
+    )
+    counts, counted = measured.sum(axis=1), np.maximum(present.sum(axis=1), present.shape[1] / 3)
+    strays = measured & (distances > MISFIT * sides[:, None])
+    kept = measured & ~(strays & (strays.sum(axis=1, keepdims=True) < _LEAST_STRAYS))
+    errors = np.sqrt((kept * distances**2).sum(axis=1) / np.maximum(counts, _LEAST_BLOCKS))
+    errors = np.where(counts > 0, errors, np.minimum(resolutions, MISFIT * sides))  # as fine as was looked
+    energy, correlation = (
+        (matching * own).sum(axis=1, keepdims=True) / np.maximum(matching.sum(axis=1, keepdims=True), 1)
+        for own in (blocks.energies, blocks.here)
+    )
+    unexplained = (
+        present & (blocks.here < correlation / 3) & (blocks.energies > energy / 3) & (correlation > _STRONG)
+    )
+    return LocalFit(
+        errors=errors,
+        support=matching.sum(axis=1) / counted,
+        likeness=(present * blocks.here).sum(axis=1) / counted,
+        strays=strays.sum(axis=1),
+        centres=blocks.centres,
+        unexplained=unexplained & (unexplained.sum(axis=1) > _PIECE * present.sum(axis=1))[:, None],
+        widths=blocks.pixels ** (1 / ndim) * resolutions,
     )
 
 
-class Hypotheses:
-    """Every pair's finalists so far, by the name of the pass that found them."""
-
-    def __init__(self, pairs: PairSet) -> None:
-        self._pairs, self._chance = pairs, _CHANCE[pairs.ndim]
-        self.finalists: dict[str, Finalists] = {}
-        self._standings: dict[str, _Standings] = {}
-        self._cross_checks = np.zeros(len(pairs))
-
-    def add(self, name: str, rows: Integers, found: Finalists, least_ratio: float) -> Flags:
-        """Enter a pass's finalists for some pairs, and say which of those now have a clear winner.
-
-        With a `least_ratio`, the winner needs that too, and the pass is forgotten where there is none.
-        """
-        count, width = len(self._pairs), found.z_scores.shape[1]
-        starts = self._pairs.rows.starts[:, None].repeat(width, axis=1)
-        entered = Finalists(starts, np.full((count, width), -np.inf), *np.ones((3, count, width)))
-        put_rows(entered, rows, found)
-        entered = join_rows([self.finalists[name], entered], axis=1) if name in self.finalists else entered
-        standings = self._standings.get(name) or _Standings(
-            starts[:, 0].copy(), np.full(count, -np.inf), *np.ones((3, count))
-        )
-        own = self._rank(self._pairs.take(rows), take_rows(entered, rows))
-        put_rows(standings, rows, own)
-        decided = own.best > np.maximum(
-            CLEAR_RATIO * np.maximum(own.rivals, self._chance), least_ratio * own.rivals
-        )
-        if least_ratio:
-            entered.z_scores[rows[~decided]] = standings.best[rows[~decided]] = -np.inf
-        self.finalists[name], self._standings[name] = entered, standings
-        return np.asarray(decided)
-
-    def leaders(self, rows: Integers) -> Candidates:
-        """The best match of each pass, for these pairs."""
-        if not self._standings:
-            return Candidates(self._pairs.rows.starts[rows, None][:, :0], np.empty((len(rows), 0)))
-        return Candidates(*take_rows(self._by_pass(), rows)[:2])
-
-    def matches(self, rows: Integers) -> Candidates:
-        """All the finalists of these pairs, with their z-scores."""
-        return join_rows(
-            [Candidates(f.matrices[rows], f.z_scores[rows]) for f in self.finalists.values()], axis=1
+def judge_locally(verdicts: Verdicts, fit: LocalFit, sides: Floats, model: str) -> None:
+    """Doubt the reliable answers that do not hold locally."""
+    remedy = "" if model in ("affine", "projective") else "try --transform affine, or "
+    for row in np.flatnonzero(verdicts.reliable & (fit.errors > MISFIT * sides)).tolist():
+        verdicts.doubt(
+            row,
+            f"{MISFITS}, by {fit.errors[row] / sides[row]:.1%} of their side: the scene may bend or have "
+            f"come apart; {remedy}mask all but the part that matters",
         )
 
-    def ties(self, rows: Integers) -> Candidates:
-        """The finalists that a pass cannot tell from its best."""
-        passes = (Candidates(f.matrices[rows], f.z_scores[rows]) for f in self.finalists.values())
-        tied = [
-            Candidates.unscored(
-                own.matrices, own.valid & (CLEAR_RATIO * own.scores >= own.scores.max(axis=1)[:, None])
-            )
-            for own in passes
-        ]
-        return join_rows(tied, axis=1)
 
-    def cross_check(self, rows: Integers, objective: LevelObjective, leaders: Floats) -> None:
-        """Note how far another metric puts each pair's leader above or below every other finalist."""
-        matches = self.matches(rows)
-        scores = np.maximum(objective.measure(matches, weighted=True).values, 1e-9)
-        same = are_same(objective.pairs, matches.matrices, leaders)
-        ours, others = (scores.max(axis=1, where=matches.valid & own, initial=0) for own in (same, ~same))
-        excess = np.minimum(ours / np.maximum(others, 1e-9) - 1, _MOST_CROSS_CHECK)
-        self._cross_checks[rows] = np.where(others > 0, excess, 0)
-
-    def verdicts(self) -> Verdicts:
-        """The clear winner of one pass, or else the match that most passes back."""
-        by_pass, rows = self._by_pass(), np.arange(len(self._pairs))
-        ratios = by_pass.best / np.maximum(by_pass.rivals, self._chance)
-        chosen, reliable = ratios.argmax(axis=1), ratios.max(axis=1) > CLEAR_RATIO
-        reasons = np.full(len(rows), _NO_OVERLAP, object)
-        reasons[reliable] = [
-            f"the match is {ratio:.1f} times as strong as any other placement"
-            for ratio in ratios[reliable].max(axis=1).tolist()
-        ]
-        found = ratios.max(axis=1) > -np.inf
-        if len(unclear := np.flatnonzero(found & ~reliable)):
-            chosen[unclear], reliable[unclear], reasons[unclear] = self._combine(
-                unclear, take_rows(by_pass, unclear)
-            )
-        matrices = np.where(found[:, None, None], by_pass.leaders[rows, chosen], self._pairs.rows.starts)
-        return Verdicts(
-            matrices, reliable, np.fmax(ratios[rows, chosen], 0), by_pass.correlations[rows, chosen], reasons
-        )
-
-    def _combine(self, rows: Integers, by_pass: _Standings) -> tuple[Integers, Flags, NDArray[np.object_]]:
-        """For pairs that no pass decides alone: the best backed pass, whether that is enough, and why."""
-        pairs, (leaders, best, _, overlaps, rivals) = self._pairs.take(rows), by_pass
-        ran = best > -np.inf
-        backing = np.where(
-            ran, np.maximum(best / np.maximum(rivals, _TOGETHER * self._chance) - 1, 1e-3 * best), 0
-        )
-        agreeing = (are_same(pairs, leaders, leaders[:, k]) for k in range(best.shape[1]))
-        support = np.column_stack([(backing * same).sum(axis=1) for same in agreeing])
-        chosen = np.arange(len(rows)), np.where(ran, support + 1e-6 * backing, -1).argmax(axis=1)
-        # Passes can outvote chance, but all see the same real rival, and the same long edge in a sliver.
-        backed = (support[chosen] + self._cross_checks[rows]) * np.sqrt(overlaps[chosen]) > _SUPPORT
-        reliable, strong = (
-            backed & (rivals[chosen] < _REAL * self._chance),
-            best[chosen] > CLEAR_RATIO * self._chance,
-        )
-        return (
-            chosen[1],
-            reliable,
-            np.select([reliable, strong], [_FAINT, _AMBIGUOUS], _UNRELATED).astype(object),
-        )
-
-    def _by_pass(self) -> _Standings:
-        return _Standings(
-            *(np.stack(column, axis=1) for column in zip(*self._standings.values(), strict=True))
-        )
-
-    def _rank(self, pairs: PairSet, finalists: Finalists) -> _Standings:
-        z = finalists.z_scores
-        leader = Finalists(*(column[np.arange(len(z)), z.argmax(axis=1)] for column in finalists))
-        # A smaller overlap is no excuse for overruling a real likeness: that would pick one period
-        # of a pattern with confidence.
-        shortfalls = np.maximum(leader.overlaps[:, None] / np.maximum(finalists.overlaps, 1e-9), 1)
-        adjusted = z + np.maximum(z - _REAL * self._chance, 0) * (shortfalls**_OVERLAP_POWER - 1)
-        others = ~are_same(pairs, finalists.matrices, leader.matrices)
-        rivals = np.maximum(adjusted.max(axis=1, where=others, initial=0), leader.slid)
-        return _Standings(*leader[:4], rivals)
+def match_equally(correlations: Floats, best: float) -> Flags:
+    """Which periods of a pattern cannot be told from the best, by what they leave unexplained."""
+    residuals = 1 - correlations + RESIDUAL_FLOOR
+    return (residuals < PERIOD_RATIO * (1 - best + RESIDUAL_FLOOR)) & (correlations > AS_GOOD * best)
 
 
-@cache
-def _directions(ndim: int) -> Floats:
-    """About 24 evenly spread unit vectors."""
-    return np.asarray((quarter_turns(ndim) @ small_turns(ndim, 24)[:, None])[..., 0].reshape(-1, ndim))
+def two_pieces(misfit: float) -> str:
+    """The reason for a scene of which one part has moved against the rest, by this share of its side."""
+    return (
+        f"{MISFITS}, by {misfit:.1%} of their side: the scene has pieces that moved apart; register each "
+        "with a mask of its own"
+    )
+
+
+def rests_on_few_spots(matched: int, spots: tuple[int, int]) -> bool:
+    """Whether, of two patterns with these numbers of spots, no more have a partner than chance gives some."""
+    return max(spots) < _FEW_SPOTS and matched < min(0.75 * min(spots), 5)
+
+
+def judge_spots(matched: int, share: float, log_chance: float, rival: int) -> str | None:
+    """Why a match of two patterns of spots is reliable, or None if it is not."""
+    if log_chance < _SPOT_CHANCE and share > _SPOT_SHARE and matched > CLEAR_RATIO * rival:
+        return f"{matched} spots have a partner, which is {share:.0%} of those in the overlap"
+    return None

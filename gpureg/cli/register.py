@@ -27,6 +27,7 @@ def register(
     max_scale: Annotated[
         float | None, Option(help="Limit the scale to this factor either way. [default: 2]")
     ] = None,
+    mirror: Annotated[bool, Option("--mirror", help="The answer may be a reflection.")] = False,
     fixed_mask: Annotated[Path | None, Option(help="Non-zero on the fixed pixels to use.")] = None,
     moving_mask: Annotated[Path | None, Option(help="Non-zero on the moving pixels to use.")] = None,
     channel: common.Channel = None,
@@ -68,6 +69,7 @@ def register(
         sampling=sampling,
         initial=initial,
         limits=gpureg.Limits(shift=max_shift, angle=max_angle, scale=max_scale),
+        mirror=mirror,
         fixed_mask=fixed_mask,
         moving_mask=moving_mask,
         channel=channel,
@@ -91,6 +93,7 @@ def register(
     lines = [
         *common.verdict(result.reliable, result.reason, result.notes),
         f"From fixed to moving, {describe_motion(result)}.",
+        f"The misfit that is left is about {result.error:.2g} {result.transform.unit}.",
         f"Wrote {output} ({result.backend} backend).",
     ]
     stored = record(result) | {"files": sorted(saved_files(output))}

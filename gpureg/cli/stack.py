@@ -16,8 +16,8 @@ def stack(
     output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
     transform: common.Model = "rigid",
     reference: Annotated[
-        str, Option(help="Align each frame to the first, the previous or the mean.")
-    ] = "first",
+        str, Option(help="Align each frame to the first, the previous or the mean; auto chooses.")
+    ] = "auto",
     channel: common.Channel = None,
     interpolation: Annotated[str, Option(help="nearest, linear or cubic.")] = "linear",
     axes: common.Axes = None,
@@ -52,9 +52,10 @@ def stack(
     failed = {index: reason for index, reason in enumerate(aligned.reasons) if not aligned.reliable[index]}
     count = len(aligned.reasons)
     lines = [f"Frame {index} failed: {reason}." for index, reason in list(failed.items())[:_LISTED]]
+    lines[:0] = [f"Note: {note}." for note in aligned.notes]
     if len(failed) > _LISTED:
         lines.append(f"{len(failed) - _LISTED} more failed; see {table}.")
-    if len(failed) > count / 4 and reference.lower() != "previous":
+    if len(failed) > count / 4 and reference.lower() in ("first", "mean"):
         lines.append(
             "If the scene changes along the series, as in serial sections, use --reference previous."
         )
@@ -63,5 +64,6 @@ def stack(
         "matrices": aligned.matrices.tolist(),
         "reliable": aligned.reliable.tolist(),
         "reasons": aligned.reasons,
+        "notes": aligned.notes,
     }
     common.finish(record, lines, as_json=as_json, reliable=not failed)

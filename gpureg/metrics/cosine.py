@@ -9,6 +9,8 @@ from gpureg.imaging.features import FeatureBatch
 from gpureg.metrics.protocol import Population, Scores
 from gpureg.settings import require_number
 
+_FEW_MISSING = 0.03  # of a box, as hot pixels are
+
 
 class CosineSimilarity:
     """f . m / (|f| |m|) over the overlap; 0 where either image is flat. A card maximizes it on its own."""
@@ -53,13 +55,19 @@ class BandPass(CosineSimilarity):
         radius: Of the box whose mean is subtracted, which holds the shading.
         sigma: The blur against noise.
         root: Take the square root first, which evens out shot noise.
+        trim: Leave out the pixels whose box a mask cuts, where the mean depends on where that lies.
     """
 
     radius: int
     sigma: float = 1.0
     root: bool = False
+    trim: bool = False
 
     def features(self, grey: FeatureBatch) -> FeatureBatch:
         grey = grey.elementwise(grey.backend.xp.sqrt) if self.root else grey
         detail = grey.box_filtered(self.radius, HIGH_PASS)
+        if self.trim:
+            cut = detail.elementwise(lambda own: (own != own).astype(np.float32)).box_filtered(self.radius)
+            where, missing = grey.backend.xp.where, np.float32(np.nan)
+            detail = detail.elementwise(lambda own, share: where(share > _FEW_MISSING, missing, own), cut)
         return detail.blurred(self.sigma) if self.sigma else detail

@@ -42,6 +42,7 @@ def register_many(
     sampling: str | Sampling | None = None,
     initial: TransformLike | Sequence[TransformLike | None] | None = None,
     limits: Limits | None = None,
+    mirror: bool = False,
     fixed_mask: ImageLike | Iterable[ImageLike | None] | None = None,
     moving_mask: ImageLike | Iterable[ImageLike | None] | None = None,
     channel: int | str | None = None,
@@ -60,7 +61,7 @@ def register_many(
             first axis counts the pairs.
         moving: Likewise. At least one of the two is a sequence.
         transform: As in `register`, and so are `metric`, `optimizer`, `surrogate`, `sampling`,
-            `limits`, `channel`, `backend` and `progress`.
+            `limits`, `mirror`, `channel`, `backend` and `progress`.
         initial: One for all the pairs, or a sequence. So are `fixed_mask`, `moving_mask` and `seed`.
 
     Returns:
@@ -79,7 +80,9 @@ def register_many(
         >>> failed.reliable, failed.reason
         (False, 'the moving image is constant (1), so there is nothing to align')
     """
-    settings = Settings.of(transform, (metric, optimizer, surrogate, sampling), limits, channel, backend)
+    settings = Settings.of(
+        transform, (metric, optimizer, surrogate, sampling), limits, channel, backend, mirror
+    )
     pairs, count = line_up(
         fixed=fixed, moving=moving, fixed_mask=fixed_mask, moving_mask=moving_mask, initial=initial, seed=seed
     )

@@ -134,6 +134,7 @@ def record(result: Registration) -> dict[str, Any]:
         "reliable": result.reliable,
         "reason": result.reason,
         "margin": result.margin,
+        "error": result.error,
         "notes": result.notes,
         "fixed_name": result.fixed.name,
         "moving_name": result.moving.name,

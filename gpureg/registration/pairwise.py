@@ -27,6 +27,7 @@ def register(
     sampling: str | Sampling | None = None,
     initial: TransformLike | None = None,
     limits: Limits | None = None,
+    mirror: bool = False,
     fixed_mask: ImageLike | None = None,
     moving_mask: ImageLike | None = None,
     channel: int | str | None = None,
@@ -51,6 +52,7 @@ def register(
         initial: A matrix, `Transform` or transform file to start from, in the result's unit. The
             answer is this after a motion of the model, and ties go to the match nearest to it.
         limits: How far from `initial` the answer may be.
+        mirror: The answer may also be a reflection, if that matches and no other placement does as well.
         fixed_mask: Non-zero on the fixed pixels to use.
         moving_mask: Non-zero on the moving pixels to use.
         channel: The index or name of the channel to match on, in images that have several.
@@ -66,7 +68,9 @@ def register(
         >>> result.reliable, result.transform([0, 0]).round(1).tolist()
         (True, [30.0, 20.0])
     """
-    settings = Settings.of(transform, (metric, optimizer, surrogate, sampling), limits, channel, backend)
+    settings = Settings.of(
+        transform, (metric, optimizer, surrogate, sampling), limits, channel, backend, mirror
+    )
     inputs = PairInputs(fixed, moving, fixed_mask, moving_mask, initial, seed)
     with reporting(progress) as report:
         problem = RegistrationProblem.of(inputs, settings, share_of(report, 0, _READING))

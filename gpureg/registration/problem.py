@@ -8,18 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpureg.alignment.global_alignment import align_globally
-from gpureg.alignment.large_pyramids import LargePyramids
+from gpureg.alignment.answers import ImagePair, Options
 from gpureg.alignment.limits import NO_LIMITS, Limits
-from gpureg.alignment.pairs import PairSet, magnification
-from gpureg.alignment.regions import regions_of_interest
+from gpureg.alignment.second_looks import align_pairs
 from gpureg.alignment.trace import Trace
-from gpureg.alignment.verdict import Hypotheses
-from gpureg.arrays import Flags, Floats, Integers
+from gpureg.arrays import Floats
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import InputError, InputTypeError, choose
-from gpureg.geometry.grids import Grids
 from gpureg.geometry.image import LARGE_BYTES, Image
 from gpureg.geometry.models import MODELS, Model, get_model
 from gpureg.geometry.transform import Transform
@@ -45,11 +41,12 @@ class Settings(NamedTuple):
     limits: Limits
     channel: int | str | None
     backend: Backend
+    mirror: bool = False
 
     @classmethod
     def of(
         cls, transform: str, methods: Sequence[object], limits: Limits | None, channel: int | str | None,
-        backend: str | Backend,
+        backend: str | Backend, mirror: bool = False,
     ) -> "Settings":  # fmt: skip
         """From `register`'s arguments; `methods` are its metric, optimizer, surrogate and sampling."""
         if not isinstance(limits, Limits | None):
@@ -57,7 +54,7 @@ class Settings(NamedTuple):
                 f"limits must be a gpureg.Limits(shift=..., angle=..., scale=...), not {limits!r}"
             )
         model, recipe = choose("transform", transform, MODELS), Recipe.of(*methods)
-        return cls(model, recipe, limits or NO_LIMITS, channel, get_backend(backend))
+        return cls(model, recipe, limits or NO_LIMITS, channel, get_backend(backend), bool(mirror))
 
 
 class PairInputs(NamedTuple):
@@ -127,74 +124,38 @@ class RegistrationProblem(NamedTuple):
 
 
 def solve(problems: Sequence[RegistrationProblem], settings: Settings, trace: Trace) -> list[Registration]:
-    """Align pairs of one dimension in lock step. The smaller image of each is the one that is sampled."""
-    with settings.backend.active():
-        pairs, swapped = _pair_set(problems, settings)
-        verdicts, hypotheses = align_globally(pairs, settings.recipe, trace)
-    matrices = np.where(swapped[:, None, None], np.linalg.inv(verdicts.matrices), verdicts.matrices)
-    matrices /= matrices[:, -1:, -1:]
-    columns = (
-        verdicts.reliable.tolist(),
-        verdicts.reasons,
-        verdicts.ratios.tolist(),
-        _rivals(hypotheses, len(pairs)),
-    )
-    results = []
-    for row, (problem, reliable, reason, ratio, rivals) in enumerate(zip(problems, *columns, strict=True)):
-        transform = Transform.of_search(matrices[row], *(own.grid for own in problem.matched))
-        job = (
-            settings.model.name,
-            problem.notes,
-            settings.channel,
-            settings.backend,
-            problem.images,
-            problem.files,
-            tuple(own.large.overview if own.large else None for own in problem.matched),
+    """Align pairs of one dimension in lock step."""
+    known: dict[tuple[int, ...], Matched] = {}  # each image once, however many pairs share it
+    pairs, identity = [], np.eye(problems[0].ndim + 1)
+    for images, matched, start, seed, *_ in problems:
+        keys = (
+            (id(image.data), id(own.grey.grid), id(own.grey.mask))
+            for image, own in zip(images, matched, strict=True)
         )
-        results.append(
-            Registration(transform, reliable, reason, ratio, *job, rivals, trace.steps.get(row, []))
+        fixed, moving = map(known.setdefault, keys, matched)
+        pairs.append(ImagePair(fixed, moving, identity if start is None else start, start is not None, seed))
+    options = Options(settings.model, settings.backend, settings.recipe, settings.limits, settings.mirror)
+    return [
+        Registration(
+            transform=Transform.of_search(answer.matrix, *(own.grid for own in problem.matched)),
+            reliable=answer.reliable,
+            reason=answer.reason,
+            margin=answer.ratio,
+            error=answer.error,
+            model=settings.model.name,
+            notes=problem.notes + answer.notes,
+            channel=settings.channel,
+            device=settings.backend,
+            sources=problem.images,
+            files=problem.files,
+            overviews=tuple(own.large.overview if own.large else None for own in problem.matched),
+            rivals=answer.rivals,
+            steps=trace.steps.get(row, []),
         )
-    return results
-
-
-def _pair_set(problems: Sequence[RegistrationProblem], settings: Settings) -> tuple[PairSet, Flags]:
-    """The pairs, and which of them have their images swapped."""
-    matched, fixed, moving = _distinct_images(problems)
-    images, ndim = regions_of_interest([own.grey for own in matched], settings.backend), problems[0].ndim
-    if any(large := [own.large for own in matched]):
-        images = LargePyramids(images, large)
-    identity, centres = np.eye(ndim + 1), Grids.of([own.grid for own in matched]).centres
-    starts = np.array([identity if problem.start is None else problem.start for problem in problems])
-    covered = images.volumes[fixed] * magnification(starts, centres[fixed]) ** ndim
-    swapped = images.volumes[moving] < 0.99 * covered
-    starts = np.where(swapped[:, None, None], np.linalg.inv(starts), starts)
-    fixed, moving = np.where(swapped, [moving, fixed], [fixed, moving])
-    guided, seeds = np.array([(problem.start is not None, problem.seed) for problem in problems]).T
-    pairs = PairSet.of(
-        images, fixed, moving, settings.model, starts,
-        limits=settings.limits, anchors=centres[fixed], guided=guided > 0, seeds=seeds,
-    )  # fmt: skip
-    return pairs, swapped
-
-
-def _distinct_images(problems: Sequence[RegistrationProblem]) -> tuple[list[Matched], Integers, Integers]:
-    """Each image once, however many pairs share it, and the indices of the fixed and the moving ones."""
-    known: dict[tuple[int, ...], tuple[int, Matched]] = {}
-    indices = [
-        known.setdefault((id(image.data), id(own.grey.grid), id(own.grey.mask)), (len(known), own))[0]
-        for problem in problems
-        for image, own in zip(problem.images, problem.matched, strict=True)
+        for row, (problem, answer) in enumerate(
+            zip(problems, align_pairs(pairs, options, trace), strict=True)
+        )
     ]
-    return [own for _, own in known.values()], np.array(indices[::2]), np.array(indices[1::2])
-
-
-def _rivals(hypotheses: Hypotheses, count: int) -> list[dict[str, list[float]]]:
-    rivals: list[dict[str, list[float]]] = [{} for _ in range(count)]
-    for name, finalists in hypotheses.finalists.items():
-        for own, z_scores in zip(rivals, (-np.sort(-finalists.z_scores)).tolist(), strict=True):
-            if z_scores[0] >= 0:
-                own[name] = [z for z in z_scores if z >= 0]
-    return rivals
 
 
 def _usable(source: ImageLike, name: str) -> Image:

@@ -28,6 +28,8 @@ class Registration:
         reliable: False when the answer may be wrong.
         reason: Why it is reliable or not, in plain words.
         margin: The match's strength over the best other placement's, or over chance.
+        error: The misfit that is left, as a root mean square over the overlap, in the transform's unit. It
+            is measured where parts of the images match, and means little if none does.
         model: The name of the transform's family.
         notes: Anything else that the user should know.
         channel: The channel that was matched on, if one was named.
@@ -43,6 +45,7 @@ class Registration:
     reliable: bool
     reason: str
     margin: float
+    error: float
     model: str
     notes: tuple[str, ...]
     channel: int | str | None

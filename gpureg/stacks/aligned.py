@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpureg.arrays import Flags, Floats, Pixels, to_host
+from gpureg.arrays import Flags, Floats, Pixels
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
 from gpureg.errors import GpuregError, choose
@@ -14,7 +14,7 @@ from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.geometry.models import get_model
 from gpureg.geometry.transform import Transform
-from gpureg.imaging.resampling import INTERPOLATIONS, resample
+from gpureg.imaging.resampling import INTERPOLATIONS
 from gpureg.io.images import ImageLike
 from gpureg.io.pyramids import Writing
 from gpureg.io.reading import PathLike
@@ -26,8 +26,9 @@ from gpureg.lazy.boxes import Box, within
 from gpureg.lazy.cache import Cache
 from gpureg.memory import require_memory
 from gpureg.progress import Progress, reporting
-from gpureg.stacks.alignment import Aligner, Alignment
+from gpureg.stacks.alignment import Alignment
 from gpureg.stacks.frames import open_series
+from gpureg.stacks.references import REFERENCES, alignments, chosen_reference, warp_plane, without_frame
 from gpureg.stacks.tracking import Tracker
 from gpureg.stitching.matching import MatchedChannel
 from gpureg.stitching.tiles import (
@@ -43,8 +44,6 @@ from gpureg.stitching.tiles import (
 )
 
 FORMAT = 1
-_REFERENCES = dict.fromkeys(("first", "previous", "mean"))
-_MEAN_FRAMES = 64  # enough to leave an eighth of a frame's noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +54,7 @@ class AlignedStack:
         matrices: (n, 3, 3), from the reference's pixels to each frame's.
         reliable: For each frame, False if it failed; it then has the matrix of the frame before.
         reasons: Why each frame failed, or an empty string.
+        notes: What was assumed, or left out.
     """
 
     matrices: Floats = field(repr=False)
@@ -62,6 +62,7 @@ class AlignedStack:
     reasons: list[str] = field(repr=False)
     frames: list[Image] = field(repr=False)
     device: Backend = field(repr=False)
+    notes: tuple[str, ...] = ()
 
     @property
     def transforms(self) -> list[Transform]:
@@ -134,7 +135,7 @@ class _AlignedFrames(LazyArray):
         pixels = (
             pixels if fill is None else pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False)
         )
-        warped = _warp(pixels, stack.matrices[time], self._interpolation, fill, stack.device)
+        warped = warp_plane(pixels, stack.matrices[time], self._interpolation, fill, stack.device)
         return without_gaps(warped, self.dtype, frame.nodata)[None, None]
 
 
@@ -142,7 +143,7 @@ def register_stack(
     series: PathLike | Iterable[ImageLike],
     transform: str = "rigid",
     *,
-    reference: str = "first",
+    reference: str = "auto",
     channel: int | str | None = None,
     axes: str | None = None,
     nodata: float | None = None,
@@ -156,6 +157,7 @@ def register_stack(
             or a list of them. Frames with depth are matched on its projection.
         transform: `translation`, `rigid`, `similarity`, `affine` or `projective`.
         reference: Align each frame to the `first`, to the `previous` one, or to the `mean` of them.
+            `auto` takes the first, unless many frames fail against it and fewer against another.
         channel: The index or name of the channel to match on. Every channel is warped.
         axes: Those of the file or array, or of each frame's, as in `gpureg.read`, where it does not say.
         nodata: The value that marks a missing pixel, instead of what the files declare.
@@ -169,25 +171,23 @@ def register_stack(
         >>> aligned.transforms[1]([9, 9]).round(1).tolist()
         [6.0, 4.0]
     """
-    choose("reference", reference, _REFERENCES)
+    choose("reference", reference, REFERENCES)
+    reference = reference.lower()
     model, scan = get_model(transform, 2), open_series(series, axes, nodata)
     device, frames = get_backend(backend), scan.tiles
     with reporting(progress) as report, device.active():
         matched = MatchedChannel.of(replace(scan, cache=Cache(0)), channel, device)
-        aligner = Aligner(Tracker(matched, model), frames)
-        if reference.lower() == "previous":
-            passing = aligner.to_previous()
-        else:
-            first = aligner.first_usable()
-            passing = aligner.to_reference(
-                first if reference.lower() == "first" else _mean(Tracker(matched, model), frames, first)
-            )
+        tracker, notes = without_frame(Tracker(matched, model), frames, chained=reference == "previous")
+        if reference == "auto" and (reference := chosen_reference(tracker, frames)) != "first":
+            notes += (f"many frames do not match the first, so each is aligned to the {reference}",)
         found: list[Alignment] = []
-        for alignment in passing:
+        for alignment in alignments(tracker, frames, reference, frames):
             found.append(alignment)
             report("Aligning frames", len(found) / len(frames))
     matrices, reliable, reasons = zip(*found, strict=True)
-    return AlignedStack(np.array(matrices), np.array(reliable), list(reasons), frames, device)
+    return AlignedStack(
+        np.array(matrices), np.array(reliable), list(reasons), frames, device, scan.notes + notes
+    )
 
 
 def stack_outputs(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None]) -> list[Path]:
@@ -195,23 +195,3 @@ def stack_outputs(folder: Path, *, overwrite: bool, inputs: Iterable[Path | None
     outputs = [folder / "registered.tif", folder / "transforms.csv"]
     check_free(outputs, overwrite=overwrite, inputs=inputs)
     return outputs
-
-
-def _mean(tracker: Tracker, frames: list[Image], first: Pixels) -> Pixels:
-    """Of frames from all over the series, each aligned to the first."""
-    sampled = frames[:: -(-len(frames) // _MEAN_FRAMES)]
-    total = to_host(first).astype(np.float32)
-    count = np.ones(first.shape, np.float32)
-    channel, alignments = tracker.channel, Aligner(tracker, sampled).to_reference(first)
-    for frame, (matrix, reliable, _) in zip(sampled, alignments, strict=True):
-        if reliable:
-            warped = _warp(
-                channel.pixels(frame).astype(np.float32), matrix, "linear", np.nan, channel.backend
-            )
-            total, count = total + np.nan_to_num(warped), count + ~np.isnan(warped)
-    return total / count
-
-
-def _warp(pixels: Pixels, matrix: Floats, interpolation: str, fill: float | None, backend: Backend) -> Pixels:
-    image = Image(pixels[None, None], Grid.of_pixels(pixels.shape[:2]), "yxc")
-    return resample(image, matrix, image.grid, interpolation, fill, backend).array

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpureg.alignment.verdict import match_equally
 from gpureg.arrays import DeviceArray, Floats, to_host
 from gpureg.errors import GpuregError, InputError
 from gpureg.geometry.image import Image
@@ -15,7 +16,7 @@ from gpureg.imaging.grey import pixel_batch
 from gpureg.registration.many import Outcome, register_many
 from gpureg.stacks.tracking import Track, Tracker
 
-_SURE = 10.0  # a z-score; a frame of something else reaches about 7
+SURE = 10.0  # a z-score; a frame of something else reaches about 7
 _DROP = 0.8  # of the recent frames' correlation: below this, tracking may have stopped short
 _AMPLE = 0.9  # a correlation; frames that happen to match better do not raise that bar
 _AGREEING = 0.005  # of a frame's height, plus a pixel: the track and the global search are one answer
@@ -47,12 +48,13 @@ class Aligner:
     def __init__(self, tracker: Tracker, frames: list[Image]) -> None:
         self._tracker, self._frames = tracker, frames
         self._recent: deque[float] = deque(maxlen=_RECENT)
+        self._details: deque[float] = deque(maxlen=_RECENT)
         self._searched: dict[tuple[int, int], Outcome] = {}
 
     def first_usable(self) -> DeviceArray:
         """The first frame that can be read and shows something."""
         for frame in self._frames:
-            if not isinstance(picture := self._read([frame])[0], str):
+            if not isinstance(picture := self.read([frame])[0], str):
                 return picture
         raise InputError("no frame can be used: each is constant or unreadable")
 
@@ -95,9 +97,9 @@ class Aligner:
         count = max(max(_BATCH_PIXELS, backend.batch_bytes // 8) // (shape[0] * shape[1]), 1)
         for start in range(0, len(self._frames), count):
             self._searched.clear()
-            yield self._read(self._frames[start : start + count])
+            yield self.read(self._frames[start : start + count])
 
-    def _read(self, frames: list[Image]) -> list[DeviceArray | str]:
+    def read(self, frames: list[Image]) -> list[DeviceArray | str]:
         """Each frame's picture on the device, or why it cannot be used."""
         channel, backend = self._tracker.channel, self._tracker.channel.backend
 
@@ -130,12 +132,14 @@ class Aligner:
         reference, picture, track = tracked
         if track.correlation > _IDENTICAL and to_host((picture == reference).all()):
             return Alignment(np.eye(3), True)
-        if not self._is_trusted(track, _AMPLE):
+        if track.is_periodic and self._is_trusted(track, _AMPLE):
+            track = self._among_periods(tracked, fallback)
+        elif not self._is_trusted(track, _AMPLE):
             result = self._search(tracked, later)
             if isinstance(result, GpuregError):
                 return Alignment(fallback, False, result.reason)
             apart = _apart(result.pixel_matrix, track.matrix, picture)
-            if not (track.z_score > _SURE and apart < _AGREEING * len(picture) + 1):
+            if not (track.z_score > SURE and apart < _AGREEING * len(picture) + 1):
                 return (
                     Alignment(result.pixel_matrix, True)
                     if result.reliable
@@ -144,9 +148,24 @@ class Aligner:
         self._recent.append(min(track.correlation, _AMPLE))
         return Alignment(track.matrix, True)
 
+    def _among_periods(self, tracked: _Tracked, last: Floats) -> Track:
+        """On a lattice: the period nearest to the last frame's, unless the flaws match better at another."""
+        (near,) = self._tracker.track([tracked.reference], [tracked.picture], last, shift=False)
+        best = max(tracked.track.detail, median(self._details or [1]))
+        if not match_equally(np.array(near.detail), best):
+            result = self._search(tracked, [])
+            if not isinstance(result, GpuregError) and result.reliable:
+                near = self._tracker.track(
+                    [tracked.reference], [tracked.picture], result.pixel_matrix, shift=False
+                )[0]
+            elif not match_equally(np.array(near.detail), tracked.track.detail):
+                near = tracked.track
+        self._details.append(near.detail)
+        return near
+
     def _is_trusted(self, track: Track, usual: float) -> bool:
         """`usual` is the correlation that is expected until some frames have shown theirs."""
-        return track.z_score > _SURE and track.correlation > _DROP * median(self._recent or [usual])
+        return track.z_score > SURE and track.correlation > _DROP * median(self._recent or [usual])
 
     def _search(self, tracked: _Tracked, later: Sequence[_Tracked]) -> Outcome:
         """The global search's result. The batch's later frames that look lost are searched along with it."""
@@ -158,7 +177,14 @@ class Aligner:
             pictures = {id(picture): picture for both in pairs.values() for picture in both}
             images = {own: _as_grey(picture, channel.weights) for own, picture in pictures.items()}
             fixed, moving = ([images[own] for own in side] for side in zip(*pairs, strict=True))
-            found = register_many(fixed, moving, model, backend=channel.backend)
+            found = register_many(
+                fixed,
+                moving,
+                model,
+                fixed_mask=channel.mask,
+                moving_mask=channel.mask,
+                backend=channel.backend,
+            )
             self._searched.update(zip(pairs, found, strict=True))
         return self._searched.pop(key)
 

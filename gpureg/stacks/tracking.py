@@ -22,17 +22,33 @@ from gpureg.stitching.matching import MatchedChannel
 
 _COARSEST = 96  # pixels a side
 _LEVEL_RATIO = 2.5  # at most, between levels
-_FEATURES = BandPass(radius=8)
-_REFINEMENT = Refinement(samples=(6000, 70_000), stencil=0.7, tolerances=(0.15, 0.15))
-_ON_THE_COARSEST = replace(_REFINEMENT, assess=partial(assess_peaks, even_contrast=False))
+_FEATURES = {masked: BandPass(radius=8, trim=masked) for masked in (False, True)}
+_FINE = Refinement(
+    samples=(6000, 70_000),
+    stencil=0.7,
+    tolerances=(0.15, 0.15),
+    assess=partial(assess_peaks, even_contrast=False),
+)
+_COARSE = replace(_FINE, samples=(6000, 6000))
+_RIVAL = 0.7  # of the highest peak
 
 
 class Track(NamedTuple):
-    """From a reference's pixels to a frame's, and how well they match on the coarsest level."""
+    """From a reference's pixels to a frame's, and how well they match.
+
+    Attributes:
+        matrix: The transform.
+        correlation: On the coarsest level.
+        z_score: Likewise.
+        detail: The correlation on the finest, where a pattern's flaws show.
+        is_periodic: Whether another shift is nearly as good.
+    """
 
     matrix: Floats
     correlation: float
     z_score: float
+    detail: float
+    is_periodic: bool
 
 
 @dataclass(frozen=True)
@@ -43,16 +59,21 @@ class Tracker:
     model: Model
 
     def track(
-        self, references: Sequence[DeviceArray], frames: Sequence[DeviceArray], near: Floats
+        self,
+        references: Sequence[DeviceArray],
+        frames: Sequence[DeviceArray],
+        near: Floats,
+        *,
+        shift: bool = True,
     ) -> list[Track]:
-        """Each frame against its own reference. Only the turn and the scale are taken from `near`."""
+        """Each frame against its own reference, from `near`. With `shift`, every shift is tried."""
         backend = self.channel.backend
         edges = np.linspace(0, len(frames), min(backend.lanes, len(frames)) + 1).astype(int)
         parts = [(references[start:stop], frames[start:stop]) for start, stop in pairwise(edges)]
-        return list(chain(*backend.map(lambda part: self._track(*part, near), parts)))
+        return list(chain(*backend.map(lambda part: self._track(*part, near, shift), parts)))
 
     def _track(
-        self, references: Sequence[DeviceArray], frames: Sequence[DeviceArray], near: Floats
+        self, references: Sequence[DeviceArray], frames: Sequence[DeviceArray], near: Floats, shift: bool
     ) -> list[Track]:
         pictures, shape = {id(picture): picture for picture in (*references, *frames)}, frames[0].shape[:2]
         indices = {key: index for index, key in enumerate(pictures)}
@@ -65,22 +86,22 @@ class Tracker:
         schedule = pyramid_schedule(
             np.full(len(frames), coarsest), np.ones(len(frames)), _LEVEL_RATIO
         ).round()
-        level = _level(pairs, None, schedule[:, 0])
+        level = self._level(pairs, None, schedule[:, 0])._replace(scales=pairs.rows.start_scales)
         overlaps = LEAST_OVERLAP * level.fixed.images.pixels
-        starts = propose_by_correlation(
-            pairs, level._replace(scales=pairs.rows.start_scales), overlaps, rectangular=True
-        ).best
-        first = (
-            _ON_THE_COARSEST
-            if coarsest == 1
-            else replace(_ON_THE_COARSEST, samples=_REFINEMENT.samples[:1] * 2)
+        peaks = propose_by_correlation(pairs, level, overlaps, rectangular=True, peaks=2)
+        starts, periodic = (
+            peaks.best if shift else pairs.rows.starts,
+            peaks.scores[:, 1] > _RIVAL * peaks.scores[:, 0],
         )
-        matrices, _, quality = refine(pairs, starts, schedule[:, :1], _level, first)
+        coarse = fine = refine(
+            pairs, starts, schedule[:, :1], self._level, _FINE if coarsest == 1 else _COARSE
+        )
         if coarsest > 1:
-            matrices = refine(pairs, matrices, schedule[:, 1:], _level, _REFINEMENT).matrices
-        return list(map(Track, matrices, quality.correlations.tolist(), quality.z_scores.tolist()))
+            fine = refine(pairs, coarse.matrices, schedule[:, 1:], self._level, _FINE)
+        columns = coarse.quality.correlations, coarse.quality.z_scores, fine.quality.heights, periodic
+        return list(map(Track, fine.matrices, *(own.tolist() for own in columns)))
 
-
-def _level(pairs: PairSet, _matrices: object, resolutions: Floats, _index: int = 0) -> FeatureLevel:
-    """Without the border, where the local mean depends on where a frame happens to end."""
-    return MetricFeatures(_FEATURES, border=_FEATURES.radius).level(pairs, resolutions, np.ones(len(pairs)))
+    def _level(self, pairs: PairSet, _matrices: object, resolutions: Floats, _index: int = 0) -> FeatureLevel:
+        """Without the border, where the local mean depends on where a frame happens to end."""
+        features = _FEATURES[self.channel.mask is not None]
+        return MetricFeatures(features, border=features.radius).level(pairs, resolutions, np.ones(len(pairs)))

@@ -1,19 +1,20 @@
 """Finding the seams of a scan, from as much or as little as is known of its layout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 
+from gpureg.alignment.verdict import DECISIVE
 from gpureg.arrays import Floats
 from gpureg.parallel import in_order
 from gpureg.progress import Progress
 from gpureg.stitching.graph import Groups, Pair, corroborated, join, nearest, neighbours
 from gpureg.stitching.scan import Scan
 from gpureg.stitching.seams import LIKELY, SURE, Proposal, Seam, SeamProposer, SeamRefiner
-from gpureg.stitching.stage import fit_stage
+from gpureg.stitching.stage import fit_stage, stage_miss
 
 _TASK_PIXELS = 2**23  # at least, of one tile of each seam of a task: few enough to stay in the cache
 _MOST_SEAMS = 256  # of one task
@@ -22,6 +23,12 @@ _POSSIBLE = 4.5  # a lower peak is where chance put it
 _PROMISING = 7.0  # a whole search's peak; chance reaches about 6
 _BEST_FEW = 6  # proposals that are checked for each tile, when every pair is searched
 _MOST_PAIRS = 50_000  # of that search, which is quadratic
+_CONFIRMED = 0.6  # of the overlaps that a stage states
+_BACKED = 0.05  # of a tile; about one chance peak in 30 lies so close to the stage's
+_LEAST_BACKED = 3
+_ALIKE = 0.6  # the correlation of a few bright objects, which may be a seam whatever its z-score
+_SLIP = 0.1  # of a tile: only a decisive seam may lie further from a sound stage
+_USUAL = 0.35  # of the best seams' correlation and z-score; the camera's own pattern matches less than that
 _TURN_PROBES = 5
 _TURN_GAIN = 1.2
 _CROWD = 40  # neighbours a tile; with more, the positions are in too large a unit
@@ -50,7 +57,7 @@ class SeamFinder:
         count = len(self.scan.tiles)
         if self.scan.stage is not None and count > 1:
             self._follow_stage(self.scan.stage)
-        if self.groups.sizes.max() <= count / 2 or not self.scan.measured:
+        if not self.scan.measured or (self.groups.sizes.max() <= count / 2 and not self.confirms_stage()):
             self._search_without_layout()
         self._close_loops()
         return self.groups
@@ -68,14 +75,17 @@ class SeamFinder:
         held, free = (
             replace(self._proposer, rotate=rotate).propose(pairs, places) for rotate in (False, True)
         )
-        gains = [b.z_score / max(a.z_score, 1) for a, b in zip(held, free, strict=True)]
+        gains = [b.z_score / max(a.z_score, SURE) for a, b in zip(held, free, strict=True)]
         return bool(np.mean(gains) > _TURN_GAIN)
 
     def _follow_stage(self, stage: Floats) -> None:
         count, sizes = len(stage), self.scan.sizes
+        if self.scan.measured:
+            self._near(stage, close=True)
+            self._accept_what_the_stage_backs(stage)
         self._near(stage)
-        if (
-            len(self.groups.seams) < 0.6 * len(self._neighbours(stage))
+        if not self.confirms_stage() and (
+            len(self.groups.seams) < _CONFIRMED * len(self._neighbours(stage))
             or self.groups.sizes.max() <= count / 2
         ):
             # The stage may be flipped, swapped or in another unit: a few whole searches tell how.
@@ -95,13 +105,50 @@ class SeamFinder:
         self._anywhere(pairs)
         self._near(stage, corners=True)
 
+    def confirms_stage(self) -> bool:
+        """Whether most overlaps that the stage states along each axis are seams, so that neither is flipped.
+
+        Groups that it puts apart, such as wells, then stay apart.
+        """
+        if (
+            (stage := self.scan.stage) is None
+            or not self.scan.measured
+            or not (pairs := self._neighbours(stage))
+        ):
+            return False
+        first, second = np.array(pairs).T
+        axes, joined = (
+            np.abs(stage[first] - stage[second]).argmax(axis=1),
+            self.groups.labels[first] == self.groups.labels[second],
+        )
+        return all((axes == axis).any() and joined[axes == axis].mean() >= _CONFIRMED for axis in (0, 1))
+
     def _neighbours(self, places: Floats, *, corners: bool = False) -> list[Pair]:
         area = (np.ptp(places, axis=0) + self.scan.typical).prod() / self.scan.typical.prod()
         return neighbours(places, self.scan.sizes, corners=corners) if len(places) < _CROWD * area / 4 else []
 
-    def _near(self, places: Floats, *, corners: bool = False) -> None:
-        found = self._proposer.propose(self.groups.apart(self._neighbours(places, corners=corners)), places)
+    def _near(self, places: Floats, *, corners: bool = False, close: bool = False) -> None:
+        pairs = self.groups.apart(self._neighbours(places, corners=corners))
+        found = self._proposer.propose(pairs, places, close=close)
+        if self.scan.measured:
+            found = [own._replace(stated=places[own.first] - places[own.second]) for own in found]
         self._accept([proposal for proposal in found if proposal.z_score > _POSSIBLE], SURE)
+
+    def _accept_what_the_stage_backs(self, stage: Floats) -> None:
+        """Faint seams, such as a few beads give, if most overlaps have a seam just where the stage says."""
+        backed = {
+            pair: seam
+            for pair, seam in (self._faint | self._seams).items()
+            if stage_miss(seam, stage) < _BACKED * self.scan.typical.min()
+        }
+        pairs = self._neighbours(stage)
+        if sum(pair in backed for pair in pairs) >= max(_CONFIRMED * len(pairs), _LEAST_BACKED):
+            self._add(backed.values())
+
+    def _add(self, seams: Iterable[Seam]) -> None:
+        if new := {seam[:2]: seam for seam in seams if self._seams.get(seam[:2]) is not seam}:
+            self._seams |= new
+            self.groups = join(list(self._seams.values()), self.scan.sizes)
 
     def _anywhere(self, pairs: list[Pair], least: float = _PROMISING) -> None:
         """Search pairs whole, and check the best few proposals of each tile."""
@@ -116,7 +163,7 @@ class SeamFinder:
             if not ends or checked[ends].min() < _BEST_FEW:
                 checked[ends] += 1
                 chosen.append(self._unchecked.pop(proposal[:2]))
-        self._accept(sorted(chosen, key=lambda p: p[:2]), SURE)
+        self._accept(sorted(chosen, key=lambda p: p[:2]), SURE, unexpected=True)
 
     def _search_without_layout(self) -> None:
         """Files that follow each other, then the lines that those make, and only then every pair."""
@@ -139,9 +186,8 @@ class SeamFinder:
 
     def _close_loops(self) -> None:
         """Overlaps that the seams so far imply, but that have none of their own."""
-        if backed := corroborated(list(self._faint.values()), self.groups, SURE):
-            self._seams |= {seam[:2]: seam for seam in backed}
-            self.groups = join(list(self._seams.values()), self.scan.sizes)
+        faint = [seam for seam in self._faint.values() if seam.z_score > LIKELY]
+        self._add(corroborated(faint, self.groups, SURE))
         poses, have, proposals = self.groups.poses, {seam[:2] for seam in self.groups.seams}, []
         for members in (members for members in self._members() if len(members) > 2):
             for a, b in neighbours(poses[members, :2, 2], self.scan.sizes[members]):
@@ -149,21 +195,31 @@ class SeamFinder:
                     proposals.append(Proposal(*pair, np.linalg.solve(poses[pair[1]], poses[pair[0]]), 0))
         self._accept(proposals, LIKELY)
 
-    def _accept(self, proposals: list[Proposal], least: float) -> None:
-        tiles, accepted = self.scan.tiles, False
+    def _accept(self, proposals: list[Proposal], least: float, *, unexpected: bool = False) -> None:
+        """Measure these, and keep the seams whose z-score reaches `least`."""
+        tiles, backend, found = self.scan.tiles, self._refiner.channel.backend, []
         jobs = [(proposal, (tiles[proposal.first], tiles[proposal.second])) for proposal in proposals]
-        backend = self._refiner.channel.backend
-        most = min(
-            int(max(backend.batch_bytes // 4, _TASK_PIXELS) / self.scan.typical.prod()) + 1, _MOST_SEAMS
-        )
-        for seams in in_order(self._refiner.measure, _chunks(jobs, most), backend, self._client):
-            for seam in (seam for seam in seams if seam.z_score > LIKELY):
-                (self._seams if seam.z_score > least else self._faint)[seam[:2]] = seam
-                accepted |= seam.z_score > least
+        most = int(max(backend.batch_bytes // 4, _TASK_PIXELS) / self.scan.typical.prod()) + 1
+        for seams in in_order(
+            self._refiner.measure, _chunks(jobs, min(most, _MOST_SEAMS)), backend, self._client
+        ):
+            found += [seam for seam in seams if seam.z_score > LIKELY or seam.likeness > _ALIKE]
             self._measured += len(seams)
             self._progress("Measuring seams", 0.35 + 0.6 * min(self._measured / (2 * len(tiles)), 1))
-        if accepted:
-            self.groups = join(list(self._seams.values()), self.scan.sizes)
+        found = self._credible(found) if unexpected and found else found
+        self._faint |= {seam[:2]: seam for seam in found if seam.z_score <= least}
+        self._add(seam for seam in found if seam.z_score > least)
+
+    def _credible(self, seams: list[Seam]) -> list[Seam]:
+        """Of seams that no layout led to: not far poorer than the scan's best, nor against a sound stage."""
+        qualities = [(own.correlation, own.z_score) for own in (*self._seams.values(), *seams)]
+        correlation, z_score = _USUAL * np.percentile(qualities, 75, axis=0)
+        seams = [own for own in seams if own.correlation > correlation or own.z_score > z_score]
+        if self.scan.stage is None or not self.confirms_stage():
+            return seams
+        stage = self.scan.stage @ fit_stage(self.scan.stage, self.groups, self.scan.sizes).T
+        slip = _SLIP * self.scan.typical.min()
+        return [own for own in seams if own.z_score > DECISIVE * SURE or stage_miss(own, stage) < slip]
 
 
 def _between(some: list[int], others: list[int]) -> list[Pair]:

@@ -1,13 +1,16 @@
 """What seams are matched on: one grey picture a tile, with its shading removed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from gpureg.alignment.frame import find_frame
+from gpureg.alignment.pictures import pictures
 from gpureg.alignment.pyramids import Pyramids
 from gpureg.alignment.significance import CONTRAST_RADIUS
-from gpureg.arrays import DeviceArray, Floats, Pixels, to_host
+from gpureg.arrays import DeviceArray, Flags, Floats, Pixels, to_host
 from gpureg.backends.protocol import Backend, Window
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
@@ -21,17 +24,22 @@ from gpureg.stitching.tiles import Plane, extent, picture, plane_dtype, plane_sh
 DETAIL = BandPass(radius=2, sigma=0, root=True)
 """What a thumbnail keeps."""
 _THUMBNAIL = 256  # pixels a side
+_FRAME_PIXELS = 2**19
 
 
 @dataclass(frozen=True)
 class MatchedChannel:
-    """What tiles are matched on: one channel's greatest value over depth, at the first time."""
+    """What tiles are matched on: one channel's greatest value over depth, at the first time.
+
+    With a `mask`, only those pixels of the pictures that have its shape count.
+    """
 
     backend: Backend
     cache: Cache[Pixels]
     plane: Plane
     weights: Floats
     window: Window
+    mask: Flags | None = None
 
     @classmethod
     def of(cls, scan: Scan, channel: int | str | None, backend: Backend) -> "MatchedChannel":
@@ -69,7 +77,23 @@ class MatchedChannel:
 
     def grey(self, pixels: DeviceArray) -> Grey:
         """Such a picture on the device, with how its samples mix."""
-        return Grey(pixels, self.weights, None, Grid.of_pixels(pixels.shape[:2]), "a tile").on(self.backend)
+        mask = self.mask if self.mask is not None and self.mask.shape == pixels.shape[:2] else None
+        return Grey(pixels, self.weights, mask, Grid.of_pixels(pixels.shape[:2]), "a tile").on(self.backend)
+
+    def without_frame(self, pixels: Sequence[DeviceArray]) -> list["Unframed"]:
+        """The channel without what these pictures of one shape have in the same pixels.
+
+        First comes one without all of it, and then one without only what is certainly no scene. Either is
+        left out if it would mask nothing more.
+        """
+        seen = pictures([self.grey(own) for own in pixels], _FRAME_PIXELS, self.backend)
+        frame = find_frame([own.values for own in seen])
+        frames = [(frame, False)] * bool((frame.likely & ~frame.certain).any())
+        frames += [(frame._replace(likely=frame.certain), True)] * bool(frame.certain.any())
+        return [
+            Unframed(replace(self, mask=seen[0].source_without(own.everything).mask), own.note(), is_certain)
+            for own, is_certain in frames
+        ]
 
     def pyramids(self, greys: Sequence[Grey]) -> Pyramids:
         """Whole pictures, for the alignment core."""
@@ -86,6 +110,14 @@ class MatchedChannel:
             factors,
             np.full(count, float(factor)),
         )
+
+
+class Unframed(NamedTuple):
+    """A channel with something masked, a note that says so, and whether all of that is surely no scene."""
+
+    channel: MatchedChannel
+    note: str
+    is_certain: bool
 
 
 def thumbnail_factor(scan: Scan) -> int:

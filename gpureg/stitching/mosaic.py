@@ -30,15 +30,16 @@ from gpureg.settings import require_integer
 from gpureg.stitching.blending import Blending, Fusion
 from gpureg.stitching.files import beside
 from gpureg.stitching.layout import SeamFinder
-from gpureg.stitching.matching import MatchedChannel
+from gpureg.stitching.matching import MatchedChannel, Unframed
 from gpureg.stitching.placed import PlacedScan
 from gpureg.stitching.placement import as_given, place_tiles
 from gpureg.stitching.positions import FORMAT, format_fiji
-from gpureg.stitching.scan import open_scan
+from gpureg.stitching.scan import Scan, open_scan
 from gpureg.stitching.seams import SeamProposer, SeamRefiner
 from gpureg.stitching.thumbnails import make_thumbnails
 from gpureg.stitching.tiles import channels_last, like_tiles
 
+_FRAME_TILES = 6  # that show what is fixed to the frame
 _MODELS = {name: MODELS[name] for name in ("translation", "rigid")}
 
 
@@ -99,14 +100,34 @@ def stitch(
         raise InputError("without aligning, the tiles' positions must be given")
     device = get_backend(backend)
     with reporting(progress) as report, connected(client) as cluster, device.active():
+
+        def place(matched: MatchedChannel) -> Mosaic:
+            thumbnails = make_thumbnails(scan, matched, cluster, report)
+            if not align:
+                return Mosaic(scan, as_given(scan), thumbnails, matched)
+            proposer = SeamProposer(thumbnails, device, model.rotates)
+            refiner = SeamRefiner(matched, model, thumbnails.factor, recipe, seed)
+            groups = (finder := SeamFinder(scan, proposer, refiner, cluster, report)).find()
+            placement = place_tiles(
+                scan, groups, turned=finder.tiles_turn(), confirmed=finder.confirms_stage()
+            )
+            return Mosaic(scan, placement, thumbnails, matched)
+
         matched = MatchedChannel.of(scan, channel, device)
-        thumbnails = make_thumbnails(scan, matched, cluster, report)
-        proposer = SeamProposer(thumbnails, device, model.rotates)
-        refiner = SeamRefiner(matched, model, thumbnails.factor, recipe, seed)
-        finder = SeamFinder(scan, proposer, refiner, cluster, report)
-        placement = place_tiles(scan, finder.find(), turned=finder.tiles_turn()) if align else as_given(scan)
+        mosaic = place(matched)
+        if align and not (mosaic.reliable and mosaic.placement.is_as_stated):
+            for bare, note, _ in _without_frame(scan, matched)[:1]:
+                if (other := place(bare)).reliable:
+                    mosaic = replace(other, scan=replace(scan, notes=(*scan.notes, note)))
         report("Placed", 1.0)
-    return Mosaic(scan, placement, thumbnails, matched)
+    return mosaic
+
+
+def _without_frame(scan: Scan, channel: MatchedChannel) -> list[Unframed]:
+    """Surrounds and burnt-in text match each other at the wrong place, or hide the overlaps."""
+    alike = [tile for tile in scan.tiles if tile.grid.shape == scan.tiles[0].grid.shape]
+    sampled = alike[:: -(-len(alike) // _FRAME_TILES)]
+    return channel.without_frame([channel.pixels(tile) for tile in sampled]) if len(sampled) > 1 else []
 
 
 class Mosaic(PlacedScan):

@@ -6,18 +6,28 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from gpureg.alignment.verdict import PERFECT
 from gpureg.arrays import Flags, Floats, Integers
 from gpureg.geometry.matrices import homogeneous
 from gpureg.geometry.rotations import plane_angle, rotation
 from gpureg.stitching.graph import Groups
 from gpureg.stitching.scan import Scan
 from gpureg.stitching.seams import Seam
-from gpureg.stitching.stage import describe_stage, grid_in_file_order, group_means, offsets_by_stage
+from gpureg.stitching.stage import (
+    centres,
+    describe_stage,
+    fit_stage,
+    grid_in_file_order,
+    group_means,
+    offsets_by_stage,
+)
 
 _ROUNDS = 5
 _HUBER = 3.0  # deviations
 _FIRST_FLOOR, _LEAST_FLOOR = 0.1, 0.003  # pixels of error that no seam's own covariance shows
 _FEW_JOINED = 0.6  # of the tiles; with fewer in the largest group, the mosaic is doubtful
+_MOVED = 0.1  # of a tile: further from its stated place than a stage errs
+_SHORTENED = 0.8  # of the stated steps; a shared frame pulls tiles closer than that
 _LOOSE = 0.003  # of a tile, plus a pixel: a typical residual above this shows in the mosaic
 
 
@@ -33,6 +43,7 @@ class Placement:
         reliable: False when tiles may be misplaced.
         reason: Why.
         notes: What was found to be wrong with the stated layout.
+        is_as_stated: False if imperfect seams overrule measured positions, by more than one simple error.
     """
 
     poses: Floats
@@ -42,10 +53,14 @@ class Placement:
     reliable: bool
     reason: str
     notes: tuple[str, ...] = ()
+    is_as_stated: bool = True
 
 
-def place_tiles(scan: Scan, groups: Groups, *, turned: bool) -> Placement:
-    """Solve each group by robust least squares, and let the stage put the groups together."""
+def place_tiles(scan: Scan, groups: Groups, *, turned: bool, confirmed: bool) -> Placement:
+    """Solve each group by robust least squares, and let the stage put the groups together.
+
+    If the seams have `confirmed` the stage, a group that no seam joins to the rest is as good as any.
+    """
     if len(scan.tiles) == 1:
         return as_given(scan)
     groups, residuals = _solve(groups, scan.typical.min())
@@ -60,12 +75,30 @@ def place_tiles(scan: Scan, groups: Groups, *, turned: bool) -> Placement:
         poses[:, :2, 2] += offsets_by_stage(stage, groups, scan.sizes, measured=scan.measured)
     joined, otherwise = groups.sizes > 1, "nothing" if stage is None else "stage"
     placed_by = np.where(joined & (main | (stage is not None)), "seams", otherwise).tolist()
-    reliable, reason = _verdict(scan, placed_by, main & joined, residuals)
+    reliable, reason = _verdict(scan, placed_by, (main | confirmed) & joined, residuals)
+    is_as_stated = stage is None or not scan.measured or _follows(stage, groups, scan)
     if turned:
         reliable, reason = False, "the tiles are turned against each other; use --transform rigid"
     return Placement(
-        _from_zero(poses, scan.sizes), placed_by, groups.seams, residuals, reliable, reason, tuple(notes)
+        _from_zero(poses, scan.sizes),
+        placed_by,
+        groups.seams,
+        residuals,
+        reliable,
+        reason,
+        tuple(notes),
+        is_as_stated,
     )
+
+
+def _follows(stage: Floats, groups: Groups, scan: Scan) -> bool:
+    """Whether the tiles lie where the stage says, give or take a flip, a swap or a misstated overlap."""
+    if np.percentile([1, *(seam.correlation for seam in groups.seams)], 25) > PERFECT:
+        return True  # such seams may overrule any stage
+    linear = fit_stage(stage, groups, scan.sizes)
+    moves = centres(groups, scan.sizes) - stage @ linear.T
+    is_close = np.abs(moves - np.median(moves, axis=0)).max() < _MOVED * scan.typical.min()
+    return bool(is_close and np.linalg.svd(linear)[1].min() > _SHORTENED)
 
 
 def as_given(scan: Scan) -> Placement:
@@ -90,7 +123,7 @@ def _solve(groups: Groups, side: float) -> tuple[Groups, Floats]:
     """Gauss-Newton, each seam weighted by its covariance plus a floor learnt from how the loops close."""
     if not groups.seams:
         return groups, np.empty(0)
-    first, second, matrices, own, covariances, _, _ = map(np.array, zip(*groups.seams, strict=True))
+    first, second, matrices, own, covariances, *_ = map(np.array, zip(*groups.seams, strict=True))
     count, size = len(groups.labels), covariances.shape[-1]
     tiles = np.array([first, second])
     points = np.array([own, np.einsum("sij,sj->si", matrices[:, :2, :2], own) + matrices[:, :2, 2]])
@@ -154,7 +187,8 @@ def _verdict(scan: Scan, placed_by: list[str], main: Flags, residuals: Floats) -
         "or another channel may show more"
     )
     if lost:
-        return False, f"{lost} of {count} tiles match no others and are set aside below the rest: {causes}"
+        apart = f"{lost} of {count} tiles are not joined to the rest, and are set aside below it"
+        return False, f"{apart}: they may show another place, or {causes}"
     if main.sum() < _FEW_JOINED * count:
         return False, f"many seams failed, and only {main.sum()} of {count} tiles are joined: {causes}"
     if (typical := np.median(residuals)) > 1 + _LOOSE * scan.typical.min():
@@ -163,7 +197,7 @@ def _verdict(scan: Scan, placed_by: list[str], main: Flags, residuals: Floats) -
             f"the seams disagree by {typical:.1f} px: tiles may be distorted or turned (--transform rigid)",
         )
     has_loops = len(residuals) >= count - by_stage
-    agreeing = f" that agree to {typical:.2g} px" * has_loops
+    agreeing = f" that agree to {typical:.2g} px, and the worst to {residuals.max():.2g}" * has_loops
     staged = f", and {by_stage} with no seam by the stage" * (by_stage > 0)
     seams = f"{len(residuals)} seams" if len(residuals) > 1 else "one seam"
     return True, f"{count - by_stage} tiles are placed by {seams}{agreeing}{staged}"

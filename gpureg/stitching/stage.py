@@ -7,6 +7,7 @@ from gpureg.arrays import Floats, Integers
 from gpureg.geometry.rotations import rotation_angle
 from gpureg.stitching.graph import Groups
 from gpureg.stitching.scan import ORDERS, USUAL_STEP, grid_cells
+from gpureg.stitching.seams import Seam
 
 _SIGNIFICANT = 5.0  # the F ratio above which a fitted stage replaces the stated one
 _GRID_MISFIT = 0.1  # of a tile
@@ -25,6 +26,12 @@ def group_means(values: Floats, labels: Integers) -> Floats:
     """For each tile, the mean of the (n, k) values over its group."""
     totals = np.column_stack([np.bincount(labels, column) for column in values.T])
     return totals[labels] / np.bincount(labels)[labels, None]
+
+
+def stage_miss(seam: Seam, stage: Floats) -> float:
+    """How far a seam is from where these positions put it, along the worse axis."""
+    shift = seam.matrix[:2] @ [*seam.centre, 1] - seam.centre
+    return float(np.abs(shift - stage[seam.first] + stage[seam.second]).max())
 
 
 def fit_stage(stage: Floats, groups: Groups, sizes: Floats) -> Floats:

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import gpureg
+from gpureg.alignment.hypotheses import Finalists, Hypotheses
 from gpureg.alignment.pairs import PairSet
 from gpureg.alignment.pyramids import Pyramids
-from gpureg.alignment.verdict import Finalists, Hypotheses
 from gpureg.backends.selection import get_backend
 from gpureg.geometry.models import MODELS
 from gpureg.imaging.grey import Grey

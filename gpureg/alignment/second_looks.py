@@ -1,0 +1,278 @@
+"""Aligning pairs of images: all in lock step, and then a second look at each whose answer may mislead.
+
+A global score cannot see where its evidence lies. Each look is for one kind of ordinary data that fools it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+from scipy import ndimage
+
+from gpureg.alignment import verdict
+from gpureg.alignment.answers import Answer, ImagePair, Options, first_answers
+from gpureg.alignment.frame import find_frame
+from gpureg.alignment.lattice import compare_periods
+from gpureg.alignment.limits import NO_LIMITS, Limits
+from gpureg.alignment.pictures import Picture, pictures
+from gpureg.alignment.spots import Spots, find_spots, is_sparse, match_patterns
+from gpureg.alignment.trace import Trace
+from gpureg.errors import InputError
+from gpureg.geometry.grid import Grid
+from gpureg.geometry.matrices import carrying, project
+from gpureg.imaging.grey import Grey
+from gpureg.imaging.matched import Matched
+from gpureg.lazy.boxes import shape_of
+from gpureg.recipe import Recipe
+
+# The most pixels of the pictures that each look works on.
+_FRAME_PIXELS, _SPOT_PIXELS, _LATTICE_PIXELS, _PIECE_PIXELS, _GLANCE_PIXELS = (
+    2**19,
+    2**22,
+    2**19,
+    2**17,
+    2**13,
+)
+_STATED_ANGLE = 10.0  # degrees, and
+_STATED_SHIFT = 0.15  # of the overlap's side, by which stated geometry is usually off, at most
+
+
+def align_pairs(pairs: Sequence[ImagePair], options: Options, trace: Trace) -> list[Answer]:
+    """Each pair's answer. The pairs are of one dimension."""
+    with options.backend.active():
+        answers = first_answers(pairs, options, trace)
+        thin = [
+            k
+            for k, answer in enumerate(answers)
+            if not answer.reliable or answer.likeness < verdict.CLEAR_LIKENESS
+        ]
+        spotted = set(compress(thin, _have_spots([pairs[k] for k in thin], options) if thin else ()))
+        return [_looked_over(pair, answers[k], options, k in spotted) for k, pair in enumerate(pairs)]
+
+
+def _have_spots(pairs: Sequence[ImagePair], options: Options) -> list[bool]:
+    small = pictures(
+        [_middle(own.grey) for pair in pairs for own in pair[:2]], _GLANCE_PIXELS, options.backend
+    )
+    return [is_sparse(a.values) and is_sparse(b.values) for a, b in zip(small[::2], small[1::2], strict=True)]
+
+
+def _looked_over(pair: ImagePair, answer: Answer, options: Options, has_spots: bool) -> Answer:
+    if answer.ratio > 0:
+        bare, answer = _without_the_frame(pair, answer, options)
+        pair, has_spots = bare, has_spots or (bare is not pair and _have_spots([bare], options)[0])
+    answer = _where_geometry_says(pair, answer, options)
+    if not any(options.recipe):
+        answer = _as_spots(pair, answer, options) if has_spots else answer
+        answer = _among_periods(pair, answer, options)
+    answer = _with_other_pieces(pair, answer, options)
+    if options.mirror and not answer.reliable:
+        flip = np.diag([-1.0, 1, 1][: pair.fixed.grid.ndim])
+        flipped = pair._replace(
+            start=pair.start @ carrying(flip, *[pair.fixed.grid.centre] * 2), guided=False
+        )
+        other = _again(flipped, options) or answer
+        other = _looked_over(flipped, other, options._replace(mirror=False), has_spots)
+        if other.reliable or answer.reason == verdict.MIRRORED:
+            return other._replace(notes=(*other.notes, "the images are mirror images of each other"))
+    return answer
+
+
+def _again(pair: ImagePair, options: Options) -> Answer | None:
+    """The answer for other images or another start; None if nothing is left of them to match."""
+    try:
+        return first_answers([pair], options)[0]
+    except InputError:
+        return None
+
+
+def _middle(grey: Grey) -> Grey:
+    """No more of an image than it takes to tell what kind it is."""
+    half = round(_SPOT_PIXELS ** (1 / grey.grid.ndim)) // 2
+    box = tuple(slice(max(n // 2 - half, 0), min(n // 2 + half + 1, n)) for n in grey.grid.shape)
+    return grey if shape_of(box) == grey.grid.shape else grey.cropped(box)
+
+
+def _held(grey: Grey) -> Matched:
+    return Matched(grey, grey.grid)
+
+
+def _without_the_frame(pair: ImagePair, answer: Answer, options: Options) -> tuple[ImagePair, Answer]:
+    """Leave out what both images have in the same pixels while their scenes differ.
+
+    That shows as an answer which lays the frame on itself along some axis, or as blocks that do not follow.
+    """
+    fixed, moving = pair.fixed.grey, pair.moving.grey
+    is_whole = not (answer.strays or len(answer.unexplained))
+    if fixed.grid.shape != moving.grid.shape or (is_whole and answer.support >= verdict.WIDE_SUPPORT):
+        return pair, answer
+    step = (
+        project(moving.grid.to_pixels @ answer.matrix, fixed.grid.centre[None])[0] - (fixed.grid.size - 1) / 2
+    )
+    if is_whole and answer.reliable and (np.abs(step) > 0.01 * fixed.grid.size + 1).all():
+        return pair, answer
+    both = pictures([fixed, moving._replace(grid=fixed.grid)], _FRAME_PIXELS, options.backend)
+    frame = find_frame([own.values for own in both])
+    unmoved = moving.grid.to_world @ fixed.grid.to_pixels
+    is_unmoved = answer.distance(unmoved, pair) < verdict.MISFIT * answer.side
+    if not frame.everything.any() or (frame.is_still and answer.reliable and not frame.certain.any()):
+        return pair, answer
+    fixed, bare = (own.source_without(frame.everything) for own in both)
+    without = pair._replace(fixed=_held(fixed), moving=_held(bare._replace(grid=moving.grid)))
+    other = _again(without, options)
+    if other is None or (not other.reliable and frame.is_still and answer.reliable):
+        return pair, answer
+    if not other.reliable and is_unmoved:
+        other = other.doubted(verdict.ONLY_THE_FRAME)
+    return without, other._replace(notes=(frame.note(),))
+
+
+def _where_geometry_says(pair: ImagePair, answer: Answer, options: Options) -> Answer:
+    """Search the overlap that georeferencing, headers or the user's start state, however small it is.
+
+    That is done where the global search is in doubt, or would move a map far.
+    """
+    fixed, moving = pair.fixed.grid, pair.moving.grid
+    is_map, is_volume = fixed.is_map and moving.is_map, fixed.ndim == 3 and fixed.unit == "mm"
+    is_far = answer.distance(pair.start, pair) > _STATED_SHIFT * answer.side
+    if not (is_map or is_volume or pair.guided) or (answer.reliable and not (is_map and is_far)):
+        return answer
+    if (not is_far and answer.reason.startswith(verdict.MISFITS)) or answer.reason == verdict.MIRRORED:
+        return answer
+    parts = [
+        _overlap(pair.fixed.grey, moving, np.linalg.inv(pair.start)),
+        _overlap(pair.moving.grey, fixed, pair.start),
+    ]
+    if parts[0] is None or parts[1] is None:
+        return answer
+    greys = [_without_collar(own, options) if is_map else own for own in parts if own]
+    side = min(own.grid.volume for own in greys) ** (1 / fixed.ndim)
+    own = options.limits
+    limits = Limits(
+        shift=own.shift or _STATED_SHIFT * side,
+        angle=min(own.angle or 360, _STATED_ANGLE),
+        scale=own.scale or 1.25,
+    )
+    near = _again(
+        ImagePair(_held(greys[0]), _held(greys[1]), pair.start, True, pair.seed),
+        options._replace(limits=limits),
+    )
+    if near is None or not (near.reliable or near.ratio > verdict.AS_GOOD * answer.ratio):
+        decisive = answer.ratio > verdict.DECISIVE or not answer.reliable
+        return answer if decisive else answer.doubted(verdict.AGAINST_THE_MAP)
+    if not near.reliable and not is_far:
+        return answer
+    return near._replace(notes=answer.notes)
+
+
+def _overlap(grey: Grey, other: Grid, from_other: np.ndarray) -> Grey | None:
+    """The box of an image that another is stated to cover, with room to move."""
+    corners, size = project(grey.grid.to_pixels @ from_other, other.corners), grey.grid.size
+    low, high = corners.min(axis=0).clip(0, size), (corners.max(axis=0) + 1).clip(0, size)
+    if (high - low < np.minimum(size, 16)).any():
+        return None
+    room = _STATED_SHIFT / 2 * (high - low).prod() ** (1 / len(size))
+    start, stop = ((own).clip(0, size).astype(int)[::-1].tolist() for own in (low - room, high + room))
+    return grey.cropped(tuple(map(slice, start, stop)))
+
+
+def _without_collar(grey: Grey, options: Options) -> Grey:
+    """A map without the zeros that reach its border, which are no-data even if it does not say so."""
+    (picture,) = pictures([grey], _SPOT_PIXELS, options.backend)
+    zeros = picture.values == 0
+    labels = ndimage.label(np.pad(zeros, 1, constant_values=True))[0]
+    collar = (labels == 1)[(slice(1, -1),) * zeros.ndim]
+    return picture.source_without(ndimage.maximum_filter(collar, 3)) if collar.any() else grey
+
+
+def _as_spots(pair: ImagePair, answer: Answer, options: Options) -> Answer:
+    """Match stars or beads as points. Between them is only noise, on which edges mean nothing."""
+    both = pictures([pair.fixed.grey, pair.moving.grey], _SPOT_PIXELS, options.backend)
+    first = find_spots(both[0])
+    second = first and find_spots(both[1])
+    if not first or not second or min(len(first.points), len(second.points)) < 2 or options.model.perspective:
+        return answer
+    undone, pixel = np.linalg.inv(pair.start), max(own.grid.spacing[:2].mean() for own in both)
+    second = Spots(project(undone, second.points), second.variances)
+    found = match_patterns(first, second, options.model, undone @ answer.matrix, pixel)
+    matrix, reason = (
+        pair.start @ found.matrix,
+        verdict.judge_spots(found.matched, found.share, found.log_chance, found.rival),
+    )
+    if not options.limits.allow(matrix[None], pair.start[None], pair.fixed.grid.centre[None])[0]:
+        return answer
+    if reason is None:
+        is_few = verdict.rests_on_few_spots(found.matched, (len(first.points), len(second.points)))
+        return answer.doubted(verdict.FEW_FEATURES) if answer.reliable and is_few else answer
+    if answer.reliable and answer.distance(matrix, pair) < 3 * found.standard_error:
+        return answer
+    error, ratio = float(np.hypot(found.misfit, found.standard_error)), found.matched / max(found.rival, 1)
+    if error > verdict.MISFIT * answer.side:
+        return answer
+    return answer._replace(
+        matrix=matrix,
+        reliable=True,
+        reason=reason,
+        error=error,
+        ratio=ratio,
+        support=1,
+        unexplained=answer.unexplained[:0],
+        likes=answer.likes[:0],
+    )
+
+
+def _among_periods(pair: ImagePair, answer: Answer, options: Options) -> Answer:
+    """Where other placements correlate well too, let the flaws of the pattern choose."""
+    is_free = pair.fixed.grid.ndim == 2 and options.limits == NO_LIMITS and not options.model.perspective
+    if not (is_free and len(answer.likes) and answer.support >= verdict.WIDE_SUPPORT):
+        return answer
+    fixed, moving = pictures([pair.fixed.grey, pair.moving.grey], _LATTICE_PIXELS, options.backend)
+    found = compare_periods(
+        fixed, moving, np.concatenate([answer.matrix[None], answer.likes]), options.model, options.backend
+    )
+    if found.rival_residual > verdict.LATTICE_RESIDUAL:  # the likeness was only coarse
+        return answer
+    ratio = (found.rival_residual + verdict.RESIDUAL_FLOOR) / (found.residual + verdict.RESIDUAL_FLOOR)
+    if ratio < verdict.PERIOD_RATIO:
+        return answer.doubted(verdict.AMBIGUOUS)
+    matrix = answer.matrix if answer.distance(found.matrix, pair) < fixed.grid.spacing.min() else found.matrix
+    reason = f"the pattern repeats, but its flaws match {ratio:.1f} times as well here as at any other period"
+    return answer._replace(
+        matrix=matrix, reliable=True, reason=reason, ratio=ratio, unexplained=answer.unexplained[:0]
+    )
+
+
+def _with_other_pieces(pair: ImagePair, answer: Answer, options: Options) -> Answer:
+    """Search for what a reliable answer leaves unexplained. If that is found, the scene has two pieces."""
+    if not answer.reliable or len(answer.unexplained) == 0:
+        return answer
+    fixed, moving = pictures([pair.fixed.grey, pair.moving.grey], _PIECE_PIXELS, options.backend)
+    rest = ImagePair(
+        _held(fixed.as_grey(_near(fixed, answer))), _held(moving.as_grey()), answer.matrix, seed=pair.seed
+    )
+    other = _again(
+        rest,
+        options._replace(
+            recipe=Recipe(),
+            limits=NO_LIMITS,
+            model=replace(options.model, scales=False, shears=False, perspective=False),
+        ),
+    )
+    if other is None or not (other.reliable or other.reason.startswith(verdict.MISFITS)):
+        return answer
+    offsets = project(np.linalg.solve(answer.matrix, other.matrix), answer.unexplained) - answer.unexplained
+    error = float(np.sqrt((offsets**2).sum(axis=1).mean() * (1 - answer.support)))
+    if error < verdict.MISFIT * answer.side:
+        return answer
+    return answer.doubted(verdict.two_pieces(error / answer.side))._replace(error=error)
+
+
+def _near(picture: Picture, answer: Answer) -> np.ndarray:
+    """Which of the picture's pixels lie in the blocks that the answer leaves unexplained."""
+    grid, marks = picture.grid, np.zeros(picture.values.shape, bool)
+    pixels = np.rint(project(grid.to_pixels, answer.unexplained)).clip(0, grid.size - 1).astype(int)
+    marks[tuple(pixels.T[::-1])] = True
+    return np.asarray(
+        ndimage.maximum_filter(marks, np.ceil(1.1 * answer.block / grid.spacing).astype(int)[::-1])
+    )
