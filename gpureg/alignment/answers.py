@@ -22,13 +22,17 @@ from gpureg.recipe import Recipe
 
 
 class Options(NamedTuple):
-    """What all the pairs of a job share. With `mirror`, an answer may be a reflection."""
+    """What all the pairs of a job share.
+
+    With `mirror`, an answer may be a reflection. A `quick` search runs only its first pass.
+    """
 
     model: Model
     backend: Backend
     recipe: Recipe = Recipe()
     limits: Limits = NO_LIMITS
     mirror: bool = False
+    quick: bool = False
 
 
 class ImagePair(NamedTuple):
@@ -103,7 +107,7 @@ class Answer(NamedTuple):
 def first_answers(images: Sequence[ImagePair], options: Options, trace: Trace | None = None) -> list[Answer]:
     """Align pairs of one dimension in lock step, taking all of each image for scene."""
     pairs, swapped = pair_set(images, options)
-    verdicts, hypotheses, local = align_globally(pairs, options.recipe, trace or Trace())
+    verdicts, hypotheses, local = align_globally(pairs, options.recipe, trace or Trace(), quick=options.quick)
     found = verdicts.matrices
     matrices = np.where(swapped[:, None, None], np.linalg.inv(found), found)
     scales = pairs.scales(found)

@@ -28,11 +28,13 @@ class Frame(NamedTuple):
     Attributes:
         certain: Hot and dead pixels, and an even surround whose outline stays put, as an aperture's does.
         likely: Edges that stay put while the scene does not, such as text and scale bars.
+        possible: Those and, if the scene hardly moves, every other edge that stays put.
         is_still: Whether most of the scene agrees too, or there is none to tell by.
     """
 
     certain: Flags
     likely: Flags
+    possible: Flags
     is_still: bool
 
     @property
@@ -65,10 +67,11 @@ def find_frame(pictures: Sequence[Pixels]) -> Frame:
     is_still = (has_structure & agrees & interior).sum() >= _STILL * (has_structure & interior).sum()
     likeness = _edge_likeness(stack, noise)
     edges, inner = (likeness > _AGREEING) & ~(surround | missing), likeness[interior & has_structure]
+    possible = _grown(edges, _MARGIN)
     if is_still:  # then only what is far stiller than the scene is no part of it
         least = 1 - _STILLER * (1 - np.percentile(inner, 95)) if len(inner) > 0.01 * likeness.size else 1
         edges &= ~interior & (likeness > least)
-    return Frame(surround | hot, _grown(edges, _MARGIN), bool(is_still))
+    return Frame(surround | hot, _grown(edges, _MARGIN) if is_still else possible, possible, bool(is_still))
 
 
 def _hot_pixels(stack: Pixels, noise: float) -> Flags:

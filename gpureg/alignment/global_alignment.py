@@ -46,9 +46,12 @@ class Alignments(NamedTuple):
     local: LocalFit
 
 
-def align_globally(pairs: PairSet, recipe: Recipe, trace: Trace) -> Alignments:
-    """Search, select, refine, and check the answer against its mirror image, a freer model and its blocks."""
-    hypotheses = search(pairs, trace)
+def align_globally(pairs: PairSet, recipe: Recipe, trace: Trace, *, quick: bool = False) -> Alignments:
+    """Search, select, refine, and check the answer against its mirror image, a freer model and its blocks.
+
+    A `quick` search runs only its first pass, and tries no mirror image.
+    """
+    hypotheses = search(pairs, trace, 1 if quick else None)
     verdicts = select_answers(pairs, hypotheses, recipe)
     scales = pairs.scales(verdicts.matrices)
     if len(rows := np.flatnonzero(verdicts.ratios > 0)):
@@ -57,11 +60,17 @@ def align_globally(pairs: PairSet, recipe: Recipe, trace: Trace) -> Alignments:
         if any(recipe) and len(rows := np.flatnonzero(verdicts.reliable)):
             _reconcile(pairs.take(rows), hypotheses.verdicts().matrices[rows], recipe, verdicts, rows)
         check_fit(pairs, verdicts)
-        check_mirror(pairs, verdicts)
-    level = _edges(pairs.ndim).level(pairs, _whole_resolutions(pairs, scales), scales)
+    level = whole_level(pairs, scales)
     local = local_fit(match_blocks(pairs, level, verdicts.matrices), pairs.sides(scales), level.resolutions)
     judge_locally(verdicts, local, pairs.sides(scales), pairs.model.name)
+    if not quick:
+        check_mirror(pairs, verdicts, local.support)
     return Alignments(verdicts, hypotheses, local)
+
+
+def whole_level(pairs: PairSet, scales: Floats) -> FeatureLevel:
+    """The edges that refinement begins on, and that blocks are matched on."""
+    return _edges(pairs.ndim).level(pairs, _whole_resolutions(pairs, scales), scales)
 
 
 def _edges(ndim: int) -> PooledStructureTensor:

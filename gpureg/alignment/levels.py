@@ -10,11 +10,9 @@ from gpureg.alignment.pyramids import Pyramids
 from gpureg.arrays import Floats, Integers
 from gpureg.backends.batches import ImageBatch
 from gpureg.imaging.features import FeatureBatch
-from gpureg.memory import require_memory
 from gpureg.metrics.cosine import Orientation
 from gpureg.metrics.protocol import Metric
 
-_FEATURE_BYTES = {2: 50, 3: 110}  # a pixel, while features are made
 _EDGES = Orientation(surround=0)
 _POOLING_BLUR = 0.5  # pixels of the level: a little blur after the block mean, against aliasing
 
@@ -134,11 +132,6 @@ def _features(
     margins = np.minimum(sizes // 8, border)
 
     def make(rows: Integers) -> ImageBatch:
-        # Only a small image sought in a vast one asks for a large level.
-        pixels = sizes[rows].prod(axis=1)
-        name = pyramids.names[images[rows[pixels.argmax()]]]
-        purpose = f"searching all of {name} for so small an image (mask it to a part)"
-        require_memory(purpose, _FEATURE_BYTES[factors.shape[1]] * int(pixels.max()))
         features, own = (
             metric.features(pyramids.level(images[rows], factors[rows], resolutions[rows])),
             margins[rows],

@@ -12,6 +12,8 @@ from gpureg.backends.protocol import Backend
 from gpureg.geometry.matrices import jacobian, project
 from gpureg.geometry.models import Model
 
+LEVEL_PIXELS = {2: 2**22, 3: 2**21}
+"""The most that a whole level of the larger image has: a quarter of a gigabyte while features are made."""
 _NEARLY_FINEST = 1.4  # a level this close to full resolution would cost as much and show less
 
 
@@ -123,7 +125,9 @@ class PairSet:
 
     def resolutions(self, pixels: Floats | float, scales: Floats) -> Floats:
         """The resolution that gives the smaller image this many pixels a side, if it has them."""
-        wanted, finest = self.sides(scales) / pixels, self.finest(scales)
+        fixed, moving = (self.images.volumes[images] for images in (self.rows.fixed, self.rows.moving))
+        held = (np.maximum(fixed, moving / scales**self.ndim) / LEVEL_PIXELS[self.ndim]) ** (1 / self.ndim)
+        wanted, finest = np.maximum(self.sides(scales) / pixels, held), self.finest(scales)
         return np.where(wanted > _NEARLY_FINEST * finest, wanted, finest)
 
     def allows(self, matrices: Floats, owners: Integers) -> Flags:

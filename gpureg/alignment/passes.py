@@ -1,15 +1,17 @@
 """The passes of the global search, cheapest first. A pair goes on to the next only if it is undecided."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from gpureg.alignment.effort import Maps
 from gpureg.alignment.levels import MetricFeatures, PooledStructureTensor
 from gpureg.alignment.limits import DEFAULT_SCALE, Limits
 from gpureg.arrays import Floats
 from gpureg.geometry.models import Model
-from gpureg.geometry.rotations import quarter_turns, small_turns
+from gpureg.geometry.rotations import quarter_turns, rotation, small_turns
 from gpureg.geometry.tensors import traceless_basis
 from gpureg.metrics.information import MutualInformation
 
@@ -37,6 +39,7 @@ class SearchPass:
         by_centres: Lay the images' centres of mass together instead of trying every shift.
         diagonal_shears: Also propose anisotropy along the diagonals.
         least_ratio: If not zero, the pass counts only where its peak ratio is at least this.
+        slab_maps: If given, the pass is for thin volumes, and tries these maps of one in the xy plane.
         band: Which band of scales is searched; 0 is the one around the start.
     """
 
@@ -54,12 +57,25 @@ class SearchPass:
     by_centres: bool = False
     diagonal_shears: bool = False
     least_ratio: float = 0.0
+    slab_maps: Callable[[], Floats] | None = None
     band: int = 0
 
     @property
     def scale(self) -> float:
         """The magnification in the middle of the band, relative to the start's."""
         return float(np.exp(BAND_WIDTH * self.band))
+
+
+def _spins() -> Floats:
+    """Every turn within the plane, as it lies and turned over."""
+    spins = rotation(np.radians(np.arange(0, 360, 6))[:, None] * [0, 0, 1])
+    return np.concatenate([spins, spins * [1, -1, -1]])
+
+
+def _tilts() -> Floats:
+    """Every turn of up to 25 degrees, which is how far a head moves between scans."""
+    vectors = np.indices((7, 7, 7)).reshape(3, -1).T - 3.0
+    return rotation(np.radians(8 * vectors[np.linalg.norm(vectors, axis=1) < 3.1]))
 
 
 _QUICK, _GRAIN = PooledStructureTensor(detail=200), PooledStructureTensor(detail=200, outline=0.6)
@@ -82,6 +98,10 @@ _PASSES = {
     3: (
         SearchPass(name="intensities", coarse=_INTENSITIES, coarse_pixels=18, rotations=3000, candidates=32,
                    fine=_SURFACES, fine_pixels=40, by_centres=True),
+        SearchPass(name="a slab's plane", coarse=_SURFACES, coarse_pixels=22, rotations=0, candidates=16,
+                   fine=_SURFACES, fine_pixels=48, slab_maps=_spins),
+        SearchPass(name="a slab's tilts", coarse=_SURFACES, coarse_pixels=22, rotations=0, candidates=32,
+                   fine=_SURFACES, fine_pixels=48, slab_maps=_tilts),
         SearchPass(name="edges", coarse=_SURFACES, coarse_pixels=14, rotations=2400, candidates=64,
                    fine=_SURFACES, fine_pixels=40),
         SearchPass(name="fine edges", coarse=_SURFACES, coarse_pixels=17, rotations=4000, candidates=96,
@@ -104,19 +124,27 @@ def search_passes(ndim: int, model: Model, limits: Limits) -> list[SearchPass]:
     ]
 
 
+def locating_passes(ndim: int, model: Model, limits: Limits) -> list[SearchPass]:
+    """What looks for a small image in a tile of a vast one: each band once, on coarse edges alone."""
+    passes = (own for own in search_passes(ndim, model, limits) if own.name == "edges")
+    coarse, rotations = (_OUTLINES, 32) if ndim == 2 else (_SURFACES, 1500)
+    return [replace(own, coarse=coarse, rotations=rotations, candidates=16, finalists=4) for own in passes]
+
+
 @lru_cache(maxsize=256)
-def linear_maps(search: SearchPass, ndim: int, model: Model, limits: Limits) -> tuple[Floats, Floats]:
+def linear_maps(search: SearchPass, ndim: int, model: Model, limits: Limits) -> Maps:
     """Small changes and quarter turns whose products cover a pass's band within the limits."""
     identity = np.eye(ndim)[None]
     if not model.rotates:
-        return identity, identity
+        return Maps(identity, identity)
     shapes = [np.eye(ndim)]
     if model.scales:
         shapes += [np.eye(ndim) * np.exp(step) for step in (-_SCALE_STEP, _SCALE_STEP)]
     if model.shears and ndim == 2:
         axes = np.sqrt(2) * traceless_basis(2)[: 1 + search.diagonal_shears]
         shapes += [np.eye(2) + step * axis for axis in axes for step in (-_SHEAR_STEP, _SHEAR_STEP)]
-    changes = (small_turns(ndim, search.rotations) @ np.array(shapes)[:, None]).reshape(-1, ndim, ndim)
-    turns = quarter_turns(ndim)
+    small = search.slab_maps() if search.slab_maps else small_turns(ndim, search.rotations)
+    changes = (small @ np.array(shapes)[:, None]).reshape(-1, ndim, ndim)
+    turns = identity if search.slab_maps else quarter_turns(ndim)
     allowed = limits.allow_linear(turns @ changes[:, None] * search.scale)
-    return changes[allowed.any(axis=1)], turns[allowed.any(axis=0)]
+    return Maps(changes[allowed.any(axis=1)], turns[allowed.any(axis=0)])

@@ -38,7 +38,7 @@ def propose_by_correlation(
         pairs: The problems.
         level: Their features, one part a pair.
         least_overlaps: In pixels of the level; smaller overlaps count for less, and then for nothing.
-        changes: (t, d, d) small linear maps; by default the identity.
+        changes: (t, d, d) small linear maps, or such for each pair; by default the identity.
         turns: (q, d, d) quarter turns; by default the identity.
         padding: Of the FFT, as a share of the smaller side, perhaps for each pair and axis. At a half,
             only overlaps of under a half wrap around.
@@ -50,8 +50,8 @@ def propose_by_correlation(
     changes, turns = (np.eye(ndim)[None] if maps is None else maps for maps in (changes, turns))
     frames = _start_linear(pairs, scales)[:, None] @ turns
     undone, owners = np.linalg.inv(frames), np.arange(count).repeat(len(turns))
-    radius = 1.0 if rectangular or len(changes) == 1 else _TEMPLATE_RADIUS
-    templates = _views(fixed, np.tile(changes, (count, 1, 1, 1)), pixels, radius).take(owners)
+    radius = 1.0 if rectangular or changes.shape[-3] == 1 else _TEMPLATE_RADIUS
+    templates = _views(fixed, changes + np.zeros((count, 1, 1, 1)), pixels, radius).take(owners)
     targets = _views(moving.take(owners), undone.reshape(-1, 1, ndim, ndim), pixels[owners], 1.0)
 
     extents = templates.extents.reshape(count, -1, ndim), targets.extents.reshape(count, -1, ndim)
@@ -71,7 +71,7 @@ def propose_by_correlation(
         pairs.backend, templates, targets, sizes.reshape(-1, ndim), shifts, peaks
     )
     steps = steps.reshape(count, len(turns), -1, ndim) * pixels[:, None, None, None]
-    linear = (frames[:, :, None] @ changes).repeat(peaks, axis=2)
+    linear = (frames[:, :, None] @ changes[..., None, :, :, :]).repeat(peaks, axis=2)
     matrices = carrying(linear, ours[:, None, None], theirs[:, None, None] + steps @ frames.swapaxes(2, 3))
     return Candidates(matrices.reshape(count, -1, ndim + 1, ndim + 1), heights.reshape(count, -1))
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpureg.alignment.candidates import Candidates
+from gpureg.alignment.effort import BUDGET, Maps, about_slabs, affordable_resolutions, are_slabs, too_coarse
 from gpureg.alignment.hypotheses import Finalists, Hypotheses, same_answer_radii, weigh
 from gpureg.alignment.levels import MetricFeatures
 from gpureg.alignment.limits import NO_LIMITS
@@ -28,23 +29,28 @@ _CROSS_CHECK_PIXELS = {2: 64, 3: 24}
 _CROSS_CHECK_SAMPLES = 4000
 
 
-def search(pairs: PairSet, trace: Trace) -> Hypotheses:
+def search(pairs: PairSet, trace: Trace, most_passes: int | None = None) -> Hypotheses:
     """Run passes on the pairs that are still undecided. Those that stay so get a cross-check."""
-    hypotheses, passes = Hypotheses(pairs), search_passes(pairs.ndim, pairs.model, pairs.limits)
+    hypotheses, passes = Hypotheses(pairs), search_passes(pairs.ndim, pairs.model, pairs.limits)[:most_passes]
     rows = np.arange(len(pairs))
     for index, search_pass in enumerate(passes):
-        undecided = pairs.take(rows)
+        own = rows[are_slabs(pairs.take(rows))] if search_pass.slab_maps else rows
+        if len(own) == 0:
+            continue
+        undecided = pairs.take(own)
         scales = undecided.rows.start_scales * search_pass.scale
         trace.progress(f"Searching by {search_pass.name}", 0.8 * index / len(passes))
         found = coarse_search(undecided, search_pass, scales, trace)
-        leaders = hypotheses.leaders(rows)
+        leaders = hypotheses.leaders(own)
         if leaders.scores.size:
             ratios = magnification(leaders.matrices, undecided.rows.centres[:, None]) / scales[:, None]
             near = leaders.valid & (np.abs(np.log(ratios)) < _NEAR_BAND)
             found = join_rows([found, Candidates.unscored(leaders.matrices, near)], axis=1)
         trace.progress(f"Verifying by {search_pass.name}", 0.8 * (index + 0.6) / len(passes))
         finalists = _verify(undecided, search_pass, scales, found, trace)
-        rows = rows[~hypotheses.add(search_pass.name, rows, finalists, search_pass.least_ratio)]
+        rows = np.setdiff1d(
+            rows, own[hypotheses.add(search_pass.name, own, finalists, search_pass.least_ratio)]
+        )
         if len(rows) == 0:
             return hypotheses
     if len(rows := rows[hypotheses.leaders(rows).valid.any(axis=1)]):
@@ -54,19 +60,43 @@ def search(pairs: PairSet, trace: Trace) -> Hypotheses:
 
 
 def coarse_search(
-    pairs: PairSet,
-    search_pass: SearchPass,
-    scales: Floats,
-    trace: Trace,
-    maps: tuple[Floats, Floats] | None = None,
+    pairs: PairSet, search_pass: SearchPass, scales: Floats, trace: Trace, maps: Maps | None = None,
+    budget: float | None = None,
+) -> Candidates:  # fmt: skip
+    """A pass's finalists, among these maps or else its own.
+
+    A pair that would cost more than the budget is searched on a coarser level. If that is not enough, it is
+    searched with no quarter turns, and then with no turns at all.
+    """
+    maps = maps or linear_maps(search_pass, pairs.ndim, pairs.model, pairs.limits)
+    resolutions, identity = pairs.resolutions(search_pass.coarse_pixels, scales), np.eye(pairs.ndim)[None]
+    tried = about_slabs(pairs, maps) if search_pass.slab_maps else maps
+    if search_pass.by_centres or len(maps.changes) == 0:
+        return _coarse_search(pairs, search_pass, scales, trace, tried, resolutions)
+    least = affordable_resolutions(pairs, scales, tried, search_pass.padding, budget or BUDGET[pairs.ndim])
+    costly = too_coarse(pairs, scales, least)
+    if not costly.any() or len(maps.changes) * len(maps.turns) == 1:
+        resolutions = np.maximum(resolutions, np.where(costly, 0, least))
+        return _coarse_search(pairs, search_pass, scales, trace, tried, resolutions)
+    fewer = Maps(maps.changes if len(maps.turns) > 1 else identity, identity)
+    shape = len(pairs), search_pass.finalists + 1
+    found = Candidates.unscored(pairs.rows.starts[:, None].repeat(shape[1], axis=1), False)
+    for rows, own in ((np.flatnonzero(costly), fewer), (np.flatnonzero(~costly), maps)):
+        if len(rows):
+            part = coarse_search(pairs.take(rows), search_pass, scales[rows], trace, own, budget)
+            width = part.scores.shape[1]
+            found.matrices[rows, :width], found.scores[rows, :width] = part
+    return found
+
+
+def _coarse_search(
+    pairs: PairSet, search_pass: SearchPass, scales: Floats, trace: Trace, maps: Maps, resolutions: Floats
 ) -> Candidates:
-    """A pass's finalists, among the products of these `linear_maps` or else of its own."""
-    level = search_pass.coarse.level(pairs, pairs.resolutions(search_pass.coarse_pixels, scales), scales)
-    objective = LevelObjective(pairs, level, search_pass.coarse_pixels * _COARSE_SAMPLES[pairs.ndim])
-    changes, turns = maps or linear_maps(search_pass, pairs.ndim, pairs.model, pairs.limits)
+    objective = coarse_objective(pairs, search_pass, scales, resolutions)
+    level, (changes, turns) = objective.level, maps
     starts = Candidates.unscored(pairs.rows.starts[:, None], search_pass.band == 0)
     pixels = level.resolutions * scales
-    if len(changes):
+    if changes.size:
         if search_pass.by_centres:
             proposals = propose_by_centres(objective, changes, turns)
         else:
@@ -82,6 +112,14 @@ def coarse_search(
     # Where a user's start leads is always verified, so that it can win a tie.
     guided = Candidates.unscored(found.matrices[:, :1], pairs.rows.guided[:, None] & starts.valid[:, :1])
     return join_rows([found.distinct(pairs, search_pass.finalists, _SAME_PEAK * pixels), guided], axis=1)
+
+
+def coarse_objective(
+    pairs: PairSet, search_pass: SearchPass, scales: Floats, resolutions: Floats
+) -> LevelObjective:
+    """What a pass proposes its candidates on."""
+    level = search_pass.coarse.level(pairs, resolutions, scales)
+    return LevelObjective(pairs, level, search_pass.coarse_pixels * _COARSE_SAMPLES[pairs.ndim])
 
 
 def fine_objective(pairs: PairSet, search_pass: SearchPass, scales: Floats) -> LevelObjective:

@@ -11,13 +11,16 @@ import numpy as np
 from scipy import ndimage
 
 from gpureg.alignment import verdict
-from gpureg.alignment.answers import Answer, ImagePair, Options, first_answers
+from gpureg.alignment.answers import Answer, ImagePair, Options, first_answers, pair_set
 from gpureg.alignment.frame import find_frame
+from gpureg.alignment.intensities import match_intensities
 from gpureg.alignment.lattice import compare_periods
 from gpureg.alignment.limits import NO_LIMITS, Limits
 from gpureg.alignment.pictures import Picture, pictures
 from gpureg.alignment.spots import Spots, find_spots, is_sparse, match_patterns
 from gpureg.alignment.trace import Trace
+from gpureg.alignment.vast import is_vast, locate
+from gpureg.arrays import Flags, Floats
 from gpureg.errors import InputError
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.matrices import carrying, project
@@ -34,6 +37,7 @@ _FRAME_PIXELS, _SPOT_PIXELS, _LATTICE_PIXELS, _PIECE_PIXELS, _GLANCE_PIXELS = (
     2**17,
     2**13,
 )
+_FAINT_SUPPORT = 0.3  # of the blocks; between sensors that share so little, many blocks match nowhere
 _STATED_ANGLE = 10.0  # degrees, and
 _STATED_SHIFT = 0.15  # of the overlap's side, by which stated geometry is usually off, at most
 
@@ -41,7 +45,12 @@ _STATED_SHIFT = 0.15  # of the overlap's side, by which stated geometry is usual
 def align_pairs(pairs: Sequence[ImagePair], options: Options, trace: Trace) -> list[Answer]:
     """Each pair's answer. The pairs are of one dimension."""
     with options.backend.active():
-        answers = first_answers(pairs, options, trace)
+        located = {k: locate(pair, options, trace) for k, pair in enumerate(pairs) if is_vast(pair)}
+        usual = [pair for k, pair in enumerate(pairs) if k not in located]
+        found = iter(first_answers(usual, options, trace) if usual else ())
+        pairs, answers = zip(
+            *(located.get(k) or (pair, next(found)) for k, pair in enumerate(pairs)), strict=True
+        )
         thin = [
             k
             for k, answer in enumerate(answers)
@@ -66,6 +75,7 @@ def _looked_over(pair: ImagePair, answer: Answer, options: Options, has_spots: b
     if not any(options.recipe):
         answer = _as_spots(pair, answer, options) if has_spots else answer
         answer = _among_periods(pair, answer, options)
+        answer = _by_intensities(pair, answer, options)
     answer = _with_other_pieces(pair, answer, options)
     if options.mirror and not answer.reliable:
         flip = np.diag([-1.0, 1, 1][: pair.fixed.grid.ndim])
@@ -104,18 +114,18 @@ def _without_the_frame(pair: ImagePair, answer: Answer, options: Options) -> tup
     That shows as an answer which lays the frame on itself along some axis, or as blocks that do not follow.
     """
     fixed, moving = pair.fixed.grey, pair.moving.grey
-    is_whole = not (answer.strays or len(answer.unexplained))
-    if fixed.grid.shape != moving.grid.shape or (is_whole and answer.support >= verdict.WIDE_SUPPORT):
+    is_clear = answer.support >= verdict.WIDE_SUPPORT and not (answer.strays or len(answer.unexplained))
+    if fixed.grid.shape != moving.grid.shape or is_clear:
         return pair, answer
-    step = (
-        project(moving.grid.to_pixels @ answer.matrix, fixed.grid.centre[None])[0] - (fixed.grid.size - 1) / 2
-    )
-    if is_whole and answer.reliable and (np.abs(step) > 0.01 * fixed.grid.size + 1).all():
+    if (
+        answer.reliable
+        and not answer.strays
+        and not _keeps_the_frame(moving.grid.to_pixels @ answer.matrix @ fixed.grid.to_world, fixed.grid)
+    ):
         return pair, answer
     both = pictures([fixed, moving._replace(grid=fixed.grid)], _FRAME_PIXELS, options.backend)
     frame = find_frame([own.values for own in both])
-    unmoved = moving.grid.to_world @ fixed.grid.to_pixels
-    is_unmoved = answer.distance(unmoved, pair) < verdict.MISFIT * answer.side
+    is_unmoved = _is_unmoved(pair, answer)
     if not frame.everything.any() or (frame.is_still and answer.reliable and not frame.certain.any()):
         return pair, answer
     fixed, bare = (own.source_without(frame.everything) for own in both)
@@ -123,9 +133,27 @@ def _without_the_frame(pair: ImagePair, answer: Answer, options: Options) -> tup
     other = _again(without, options)
     if other is None or (not other.reliable and frame.is_still and answer.reliable):
         return pair, answer
+    if other.reason.startswith(verdict.MISFITS) and is_unmoved:  # a bend leaves some parts in place
+        return pair, answer if not answer.reliable else other
     if not other.reliable and is_unmoved:
         other = other.doubted(verdict.ONLY_THE_FRAME)
     return without, other._replace(notes=(frame.note(),))
+
+
+def _is_unmoved(pair: ImagePair, answer: Answer) -> bool:
+    """Whether the answer lays every pixel on the same pixel of the other image."""
+    return (
+        answer.distance(pair.moving.grid.to_world @ pair.fixed.grid.to_pixels, pair)
+        < verdict.MISFIT * answer.side
+    )
+
+
+def _keeps_the_frame(matrix: Floats, grid: Grid) -> bool:
+    """Whether a matrix of pixels leaves the middle in place, or slides the frame along its own edges."""
+    middle = (grid.size - 1) / 2
+    still = np.abs(project(matrix, middle[None])[0] - middle) < 0.01 * grid.size + 1
+    is_square = np.abs(matrix[:-1, :-1] - np.rint(matrix[:-1, :-1])).max() < 0.03
+    return bool(still.all() or (still.any() and is_square))
 
 
 def _where_geometry_says(pair: ImagePair, answer: Answer, options: Options) -> Answer:
@@ -166,7 +194,7 @@ def _where_geometry_says(pair: ImagePair, answer: Answer, options: Options) -> A
     return near._replace(notes=answer.notes)
 
 
-def _overlap(grey: Grey, other: Grid, from_other: np.ndarray) -> Grey | None:
+def _overlap(grey: Grey, other: Grid, from_other: Floats) -> Grey | None:
     """The box of an image that another is stated to cover, with room to move."""
     corners, size = project(grey.grid.to_pixels @ from_other, other.corners), grey.grid.size
     low, high = corners.min(axis=0).clip(0, size), (corners.max(axis=0) + 1).clip(0, size)
@@ -243,6 +271,22 @@ def _among_periods(pair: ImagePair, answer: Answer, options: Options) -> Answer:
     )
 
 
+def _by_intensities(pair: ImagePair, answer: Answer, options: Options) -> Answer:
+    """Where edges find nothing, mutual information may offer a far better guess."""
+    is_free = pair.fixed.grid.ndim == 2 and options.limits == NO_LIMITS and not pair.guided
+    if not is_free or answer.reason != verdict.UNRELATED:
+        return answer
+    pairs, (swapped,) = pair_set([pair], options)
+    matrix, gain = match_intensities(pairs, np.linalg.inv(answer.matrix) if swapped else answer.matrix)
+    if gain < verdict.INTENSITY_GAIN:
+        return answer
+    matrix, same = np.linalg.inv(matrix) if swapped else matrix, verdict.SAME_ANSWER * answer.side
+    limits = Limits(shift=same, angle=_STATED_ANGLE, scale=1.15)
+    near = _again(pair._replace(start=matrix, guided=True), options._replace(limits=limits))
+    matrix = near.matrix if near and near.distance(matrix, pair) < same else matrix  # edges are more precise
+    return answer._replace(matrix=matrix, reason=verdict.BY_INTENSITIES)
+
+
 def _with_other_pieces(pair: ImagePair, answer: Answer, options: Options) -> Answer:
     """Search for what a reliable answer leaves unexplained. If that is found, the scene has two pieces."""
     if not answer.reliable or len(answer.unexplained) == 0:
@@ -256,11 +300,17 @@ def _with_other_pieces(pair: ImagePair, answer: Answer, options: Options) -> Ans
         options._replace(
             recipe=Recipe(),
             limits=NO_LIMITS,
+            quick=answer.support < _FAINT_SUPPORT,
             model=replace(options.model, scales=False, shears=False, perspective=False),
         ),
     )
     if other is None or not (other.reliable or other.reason.startswith(verdict.MISFITS)):
         return answer
+    if (
+        _is_unmoved(pair, other)
+        and (bare := _without_the_frame(pair, answer._replace(strays=1), options))[0] is not pair
+    ):
+        return bare[1]  # that piece is the frame
     offsets = project(np.linalg.solve(answer.matrix, other.matrix), answer.unexplained) - answer.unexplained
     error = float(np.sqrt((offsets**2).sum(axis=1).mean() * (1 - answer.support)))
     if error < verdict.MISFIT * answer.side:
@@ -268,7 +318,7 @@ def _with_other_pieces(pair: ImagePair, answer: Answer, options: Options) -> Ans
     return answer.doubted(verdict.two_pieces(error / answer.side))._replace(error=error)
 
 
-def _near(picture: Picture, answer: Answer) -> np.ndarray:
+def _near(picture: Picture, answer: Answer) -> Flags:
     """Which of the picture's pixels lie in the blocks that the answer leaves unexplained."""
     grid, marks = picture.grid, np.zeros(picture.values.shape, bool)
     pixels = np.rint(project(grid.to_pixels, answer.unexplained)).clip(0, grid.size - 1).astype(int)

@@ -37,9 +37,12 @@ PERFECT = 0.9  # correlations above this differ by resampling alone
 OVERLAP_POWER = 0.65  # 0.5 would suit noise; more, because a sliver can match by one long edge
 AS_GOOD = 0.8  # of the global search's peak ratio: a match near stated geometry that has this is preferred
 DECISIVE = 2.4  # the peak ratio that overrules georeferencing
+INTENSITY_GAIN = 1.5  # by which mutual information must prefer another answer to overrule doubtful edges
 
 # Rivals.
 MIRROR_RATIO = 1.3  # in z-score; on a head, which is nearly symmetric, the two tie
+# Of the blocks. A mirrored slice of a head gets a third at most, but a volume's larger blocks may all match.
+MIRROR_SUPPORT = {2: 0.6, 3: np.inf}
 BEST_FOR_MIRROR = 0.95  # correlations above this count alike
 LIKE = 0.45  # the correlation of edges at which another placement may be a period of a pattern
 LATTICE_RESIDUAL = 0.3  # 1 - r of the intensities, under which it is one
@@ -68,6 +71,10 @@ AMBIGUOUS = (
     "give a start with --initial, and limits that leave one placement"
 )
 UNRELATED = "no placement matches much better than chance: the images may not show the same scene"
+BY_INTENSITIES = (
+    "no placement's edges match much better than chance, so this is where mutual information is highest: "
+    "check it in the report"
+)
 MIRRORED = "a mirror image matches much better; if one image is flipped, pass --mirror (mirror=True)"
 ONLY_THE_FRAME = "only what is fixed to the frame matches: the images may not show the same scene"
 FEW_FEATURES = "the match rests on a few spots while the others have no partner, which may be chance"

@@ -22,6 +22,7 @@ FORMAT = 1
 MARK = "batch.json"  # in the output folder it claims the folder; in a pair's it says that the pair is done
 COLUMNS = (
     "name", "fixed", "moving", "status", "reliable", "margin", "reason", "error", "matrix", "unit", "format",
+    "misfit",
 )  # fmt: skip
 
 Row = dict[str, Any]
@@ -100,6 +101,7 @@ class Job:
             "status": "done" if result.reliable else "doubtful",
             "reliable": result.reliable,
             "margin": result.margin,
+            "misfit": result.error,
             "reason": result.reason,
             "matrix": json.dumps(result.transform.matrix.tolist()),
             "unit": result.transform.unit,

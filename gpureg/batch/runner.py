@@ -156,7 +156,12 @@ def _run(jobs: list[Job]) -> Iterator[Row]:
     options = {"transform": "rigid", **(register.__kwdefaults__ or {}), **jobs[0].options}
     methods = [options[name] for name in Recipe._fields]
     settings = Settings.of(
-        options["transform"], methods, options["limits"], options["channel"], options["backend"]
+        options["transform"],
+        methods,
+        options["limits"],
+        options["channel"],
+        options["backend"],
+        options["mirror"],
     )
     # Keys are taken before the files are read, so that a file which changes meanwhile is done again.
     keys = [job.key() for job in jobs]

@@ -20,6 +20,7 @@ def batch(
     report: Annotated[bool, Option("--report", help="Also write each pair's report.html.")] = False,
     metric: common.Metric = "auto",
     optimizer: common.Optimizer = "auto",
+    mirror: common.Mirror = False,
     channel: common.Channel = None,
     scheduler: common.Scheduler = None,
     backend: common.Backend = "auto",
@@ -31,6 +32,7 @@ def batch(
     rows = gpureg.register_batch(
         pairs, output, report=report, client=scheduler, overwrite=overwrite, progress=True,
         transform=transform, metric=metric, optimizer=optimizer, channel=channel, backend=backend, seed=seed,
+        **{"mirror": True} if mirror else {},  # a batch is redone if its options change
     )  # fmt: skip
     counts = Counter(row["status"] for row in rows)
     line = f"{counts['done']} done, {counts['doubtful']} doubtful, {counts['error']} failed."

@@ -35,6 +35,7 @@ Fill = Annotated[float | None, Option(help="The value outside the image. [defaul
 Backend = Annotated[str, Option(help="auto, cuda, cuda:N, cpu or numpy.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread the work over.")]
 Seed = Annotated[int, Option(help="Of every random choice.")]
+Mirror = Annotated[bool, Option("--mirror", help="The answer may be a reflection.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 

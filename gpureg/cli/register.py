@@ -27,7 +27,7 @@ def register(
     max_scale: Annotated[
         float | None, Option(help="Limit the scale to this factor either way. [default: 2]")
     ] = None,
-    mirror: Annotated[bool, Option("--mirror", help="The answer may be a reflection.")] = False,
+    mirror: common.Mirror = False,
     fixed_mask: Annotated[Path | None, Option(help="Non-zero on the fixed pixels to use.")] = None,
     moving_mask: Annotated[Path | None, Option(help="Non-zero on the moving pixels to use.")] = None,
     channel: common.Channel = None,

@@ -69,6 +69,13 @@ class Grey(NamedTuple):
         mask = None if self.mask is None else backend.upload(self.mask)
         return Grey(backend.upload(computable(self.pixels)), self.weights, mask, self.grid, self.name)
 
+    def shows_something(self) -> bool:
+        """Whether the pixels that count differ, going by a sample of some thousands."""
+        sample = tuple(slice(None, None, max(n * self.grid.ndim**2 // 400, 1)) for n in self.grid.shape)
+        values = to_host(self.pixels[sample]) @ self.weights
+        values = values[np.isfinite(values) & (True if self.mask is None else to_host(self.mask[sample]))]
+        return bool(len(values) and values.min() < values.max())
+
     def full_range(self, backend: Backend) -> Window:
         """The least and greatest value that counts, of an image that is `on` this backend."""
         xp, weights = backend.xp, backend.upload(self.weights)

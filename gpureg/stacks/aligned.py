@@ -52,7 +52,8 @@ class AlignedStack:
 
     Attributes:
         matrices: (n, 3, 3), from the reference's pixels to each frame's.
-        reliable: For each frame, False if it failed; it then has the matrix of the frame before.
+        reliable: For each frame, False if parts of it match elsewhere, or if it failed and so has the matrix
+            of the frame before.
         reasons: Why each frame failed, or an empty string.
         notes: What was assumed, or left out.
     """

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpureg.alignment.verdict import match_equally
+from gpureg.alignment.verdict import MISFITS, match_equally
 from gpureg.arrays import DeviceArray, Floats, to_host
 from gpureg.errors import GpuregError, InputError
 from gpureg.geometry.image import Image
@@ -18,6 +18,7 @@ from gpureg.stacks.tracking import Track, Tracker
 
 SURE = 10.0  # a z-score; a frame of something else reaches about 7
 _DROP = 0.8  # of the recent frames' correlation: below this, tracking may have stopped short
+_BENT = 0.6  # of their correlation on the finest level: below this, the frame may have bent
 _AMPLE = 0.9  # a correlation; frames that happen to match better do not raise that bar
 _AGREEING = 0.005  # of a frame's height, plus a pixel: the track and the global search are one answer
 _IDENTICAL = 0.99  # a correlation; above it, a frame may be the reference itself
@@ -27,11 +28,16 @@ _BATCH_PIXELS = 2**22
 
 
 class Alignment(NamedTuple):
-    """From the reference's pixels to one frame's. A frame that failed keeps the matrix before it."""
+    """From the reference's pixels to one frame's. A frame that is not `placed` keeps the matrix before it."""
 
     matrix: Floats
     reliable: bool
     reason: str = ""
+
+    @property
+    def placed(self) -> bool:
+        """Whether the matrix is the frame's own, though parts of the frame may not follow it."""
+        return self.reliable or self.reason.startswith(MISFITS)
 
 
 class _Tracked(NamedTuple):
@@ -87,9 +93,9 @@ class Aligner:
                 tracked, step = waiting.popleft(), Alignment(identity, False)
                 if anchor is not before:
                     step = self._settle(self._track([anchor], [picture], identity)[0], [], identity)
-                if not step.reliable:  # after a failure, go on from the failed frame: the scene has changed
+                if not step.placed:  # after a failure, go on from the failed frame: the scene has changed
                     step = self._settle(tracked, waiting, identity)
-                total, anchor, before = step.matrix @ total, picture if step.reliable else anchor, picture
+                total, anchor, before = step.matrix @ total, picture if step.placed else anchor, picture
                 yield step._replace(matrix=total)
 
     def _batches(self) -> Iterator[list[DeviceArray | str]]:
@@ -138,13 +144,16 @@ class Aligner:
             result = self._search(tracked, later)
             if isinstance(result, GpuregError):
                 return Alignment(fallback, False, result.reason)
-            apart = _apart(result.pixel_matrix, track.matrix, picture)
-            if not (track.z_score > SURE and apart < _AGREEING * len(picture) + 1):
+            if result.reason.startswith(MISFITS):
+                return Alignment(result.pixel_matrix, False, result.reason)
+            distance = apart(result.pixel_matrix, track.matrix, picture)
+            if not (track.z_score > SURE and distance < _AGREEING * len(picture) + 1):
                 return (
                     Alignment(result.pixel_matrix, True)
                     if result.reliable
                     else Alignment(fallback, False, result.reason)
                 )
+        self._details.append(track.detail)
         self._recent.append(min(track.correlation, _AMPLE))
         return Alignment(track.matrix, True)
 
@@ -160,12 +169,12 @@ class Aligner:
                 )[0]
             elif not match_equally(np.array(near.detail), tracked.track.detail):
                 near = tracked.track
-        self._details.append(near.detail)
         return near
 
     def _is_trusted(self, track: Track, usual: float) -> bool:
         """`usual` is the correlation that is expected until some frames have shown theirs."""
-        return track.z_score > SURE and track.correlation > _DROP * median(self._recent or [usual])
+        is_usual = track.correlation > _DROP * median(self._recent or [usual])
+        return track.z_score > SURE and is_usual and track.detail > _BENT * median(self._details or [0])
 
     def _search(self, tracked: _Tracked, later: Sequence[_Tracked]) -> Outcome:
         """The global search's result. The batch's later frames that look lost are searched along with it."""
@@ -194,6 +203,7 @@ def _as_grey(picture: DeviceArray, weights: Floats) -> Image:
     return Image.from_array(grey, name="a frame")
 
 
-def _apart(first: Floats, second: Floats, picture: DeviceArray) -> float:
+def apart(first: Floats, second: Floats, picture: DeviceArray) -> float:
+    """The mean distance between where two matrices put a picture's corners."""
     corners = unit_corners(2) * picture.shape[1::-1]
     return float(np.linalg.norm(project(first, corners) - project(second, corners), axis=1).mean())

@@ -9,12 +9,13 @@ from gpureg.backends.protocol import Backend
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
 from gpureg.imaging.resampling import resample
-from gpureg.stacks.alignment import SURE, Aligner, Alignment
-from gpureg.stacks.tracking import Tracker
+from gpureg.stacks.alignment import SURE, Aligner, Alignment, apart
+from gpureg.stacks.tracking import Track, Tracker
 
 REFERENCES = dict.fromkeys(("auto", "first", "previous", "mean"))
 _MEAN_FRAMES = 64  # enough to leave an eighth of a frame's noise
 _FRAME_SAMPLES = 5  # frames that show what stays put
+_PULL = 0.2  # pixels by which those hold tracking back, if they are worth masking
 _TRIAL_FRAMES = 12
 _FEW_FAILED = 0.2  # of those; more, and another reference is tried
 
@@ -22,8 +23,8 @@ _FEW_FAILED = 0.2  # of those; more, and another reference is tried
 def without_frame(tracker: Tracker, frames: list[Image], *, chained: bool) -> tuple[Tracker, tuple[str, ...]]:
     """The tracker without what is fixed to the frame, and a note if there is any.
 
-    What merely stays put is left out only if the rest can be tracked. In a still movie of cells that
-    blink, it is the scene.
+    What merely stays put is left out only if the rest can be tracked, and then moves otherwise. In a still
+    movie of cells that blink, it is the scene.
     """
     aligner, places = Aligner(tracker, frames), _spread(len(frames), _FRAME_SAMPLES)
     read = zip(places, aligner.read([frames[k] for k in places]), strict=True)
@@ -31,16 +32,22 @@ def without_frame(tracker: Tracker, frames: list[Image], *, chained: bool) -> tu
     if len(sampled) < 2:
         return tracker, ()
     first, *later = sampled.values()
+    before = aligner.read([frames[k - 1] for k in list(sampled)[1:]]) if chained else [first] * len(later)
+    references, whole = [first if isinstance(own, str) else own for own in before], list[Track]()
     for channel, note, is_certain in tracker.channel.without_frame([first, *later]):
-        references = (
-            aligner.read([frames[k - 1] for k in list(sampled)[1:]]) if chained else [first] * len(later)
-        )
-        references = [first if isinstance(own, str) else own for own in references]
         masked = Tracker(channel, tracker.model)
-        if (
-            is_certain
-            or np.median([own.z_score for own in masked.track(references, later, np.eye(3))]) > SURE
-        ):
+        if is_certain:
+            return masked, (note,)
+        tracks, whole = (
+            masked.track(references, later, np.eye(3)),
+            whole or tracker.track(references, later, np.eye(3)),
+        )
+        moves = [
+            apart(own.matrix, other.matrix, first)
+            for own, other in zip(tracks, whole, strict=True)
+            if own.z_score > SURE
+        ]
+        if len(moves) > len(tracks) / 2 and max(moves) > _PULL:
             return masked, (note,)
     return tracker, ()
 
@@ -61,7 +68,7 @@ def chosen_reference(tracker: Tracker, frames: list[Image]) -> str:
     failed = {}
     for reference, own in trials.items():
         failed[reference] = np.mean(
-            [not found.reliable for found in alignments(tracker, own, reference, frames)]
+            [not found.placed for found in alignments(tracker, own, reference, frames)]
         )
         if failed[reference] <= _FEW_FAILED:
             break
@@ -97,7 +104,9 @@ def _mean(tracker: Tracker, frames: list[Image], first: DeviceArray) -> Pixels:
     ):
         if reliable:
             pixels = to_host(channel.pixels(frame)).astype(np.float32)
-            pixels = pixels if channel.mask is None else np.where(channel.mask[..., None], pixels, np.nan)
+            pixels = (
+                pixels if channel.mask is None else np.where(to_host(channel.mask)[..., None], pixels, np.nan)
+            )
             warped = warp_plane(pixels, matrix, "linear", np.nan, channel.backend)
             total, count = total + np.nan_to_num(warped), count + ~np.isnan(warped)
     return total / count

@@ -10,7 +10,7 @@ from gpureg.alignment.frame import find_frame
 from gpureg.alignment.pictures import pictures
 from gpureg.alignment.pyramids import Pyramids
 from gpureg.alignment.significance import CONTRAST_RADIUS
-from gpureg.arrays import DeviceArray, Flags, Floats, Pixels, to_host
+from gpureg.arrays import DeviceArray, Floats, Pixels, to_host
 from gpureg.backends.protocol import Backend, Window
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.image import Image
@@ -39,7 +39,7 @@ class MatchedChannel:
     plane: Plane
     weights: Floats
     window: Window
-    mask: Flags | None = None
+    mask: DeviceArray | None = None
 
     @classmethod
     def of(cls, scan: Scan, channel: int | str | None, backend: Backend) -> "MatchedChannel":
@@ -83,15 +83,22 @@ class MatchedChannel:
     def without_frame(self, pixels: Sequence[DeviceArray]) -> list["Unframed"]:
         """The channel without what these pictures of one shape have in the same pixels.
 
-        First comes one without all of it, and then one without only what is certainly no scene. Either is
-        left out if it would mask nothing more.
+        First comes one without all that may be no scene, and last one without only what is certainly none.
+        Each masks more than the next.
         """
         seen = pictures([self.grey(own) for own in pixels], _FRAME_PIXELS, self.backend)
         frame = find_frame([own.values for own in seen])
-        frames = [(frame, False)] * bool((frame.likely & ~frame.certain).any())
+        frames = [(frame._replace(likely=frame.possible), False)] * bool(
+            (frame.possible & ~frame.everything).any()
+        )
+        frames += [(frame, False)] * bool((frame.likely & ~frame.certain).any())
         frames += [(frame._replace(likely=frame.certain), True)] * bool(frame.certain.any())
         return [
-            Unframed(replace(self, mask=seen[0].source_without(own.everything).mask), own.note(), is_certain)
+            Unframed(
+                replace(self, mask=self.backend.upload(seen[0].source_without(own.everything).mask)),
+                own.note(),
+                is_certain,
+            )
             for own, is_certain in frames
         ]
 

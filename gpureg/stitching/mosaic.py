@@ -1,13 +1,17 @@
 """Stitching, as users call it."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpureg.alignment.verdict import LIKE
 from gpureg.arrays import Pixels
 from gpureg.backends.protocol import Backend
 from gpureg.backends.selection import get_backend
@@ -24,7 +28,7 @@ from gpureg.memory import require_memory
 from gpureg.metrics.protocol import Metric
 from gpureg.optimizers.protocol import Optimizer
 from gpureg.parallel import connected
-from gpureg.progress import Progress, reporting, share_of
+from gpureg.progress import Progress, reporting, share_of, silence
 from gpureg.recipe import Recipe
 from gpureg.settings import require_integer
 from gpureg.stitching.blending import Blending, Fusion
@@ -35,11 +39,12 @@ from gpureg.stitching.placed import PlacedScan
 from gpureg.stitching.placement import as_given, place_tiles
 from gpureg.stitching.positions import FORMAT, format_fiji
 from gpureg.stitching.scan import Scan, open_scan
-from gpureg.stitching.seams import SeamProposer, SeamRefiner
+from gpureg.stitching.seams import SURE, SeamProposer, SeamRefiner
 from gpureg.stitching.thumbnails import make_thumbnails
 from gpureg.stitching.tiles import channels_last, like_tiles
 
 _FRAME_TILES = 6  # that show what is fixed to the frame
+_APART = 0.3  # of a tile: further than a time point drifts
 _MODELS = {name: MODELS[name] for name in ("translation", "rigid")}
 
 
@@ -93,13 +98,19 @@ def stitch(
     """
     model, recipe = choose("transform", transform, _MODELS), Recipe.of(metric, optimizer)
     require_integer("seed", seed, 0)
-    scan = open_scan(
-        tiles, positions, grid=grid, order=order, pixel_size=pixel_size, axes=axes, nodata=nodata, group=group
+    tiles = tiles if isinstance(tiles, str | os.PathLike) or not isinstance(tiles, Iterable) else list(tiles)
+    opened = partial(
+        open_scan, tiles, positions, grid=grid, order=order, pixel_size=pixel_size, axes=axes, nodata=nodata
     )
+    scan = opened(group=group)
     if not align and (scan.stage is None or not scan.measured):
         raise InputError("without aligning, the tiles' positions must be given")
     device = get_backend(backend)
     with reporting(progress) as report, connected(client) as cluster, device.active():
+        if scan.grouped and _files_lie_apart(scan, device, axes):
+            note = "the names suggest channels, depths or times, but the pixels show that the files are tiles"
+            scan = opened(group=False)
+            scan = replace(scan, notes=(*scan.notes, note))
 
         def place(matched: MatchedChannel) -> Mosaic:
             thumbnails = make_thumbnails(scan, matched, cluster, report)
@@ -121,6 +132,24 @@ def stitch(
                     mosaic = replace(other, scan=replace(scan, notes=(*scan.notes, note)))
         report("Placed", 1.0)
     return mosaic
+
+
+def _files_lie_apart(scan: Scan, backend: Backend, axes: str | None) -> bool:
+    """Whether some files that their names make one tile match each other far from that one place."""
+    own = open_scan(scan.tiles[len(scan.tiles) // 2].files[:3], axes=axes, group=False)
+    channel, pairs = MatchedChannel.of(own, None, backend), list(pairwise(range(len(own.tiles))))
+    thumbnails = make_thumbnails(own, channel, None, silence)
+    proposals = SeamProposer(thumbnails, backend, rotate=False).propose(pairs)
+    jobs = [
+        (found, (own.tiles[found.first], own.tiles[found.second]))
+        for found in proposals
+        if found.z_score > SURE
+    ]
+    refiner = SeamRefiner(channel, MODELS["translation"], thumbnails.factor, Recipe(), 0)
+    return any(
+        seam.correlation > LIKE and (np.abs(seam.matrix[:2, 2]) > _APART * own.typical).any()
+        for seam in (refiner.measure(jobs) if jobs else ())
+    )
 
 
 def _without_frame(scan: Scan, channel: MatchedChannel) -> list[Unframed]:

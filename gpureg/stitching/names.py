@@ -98,7 +98,7 @@ def _fields(names: list[str]) -> list[tuple[str, list[object]]]:
             fields.append(("index" if is_place else "channel", list(skeletons if is_place else own)))
     for label, values in zip(labels, zip(*numbers, strict=True), strict=False):
         if len(set(values)) > 1:
-            role = "column" if label == "c" and "r" in labels else _ROLE_OF.get(label, "index")
+            role = "column" if label == "c" and {"r", "row"} & set(labels) else _ROLE_OF.get(label, "index")
             role = "channel" if role == "index" and set(values) <= _LASER_LINES else role
             fields.append((role, [f"{label}{value:03g}" if role == "channel" else value for value in values]))
     return fields

@@ -46,6 +46,7 @@ class Scan:
         angles: Each tile's turn in degrees, from a position file.
         notes: What was assumed.
         layout_file: The file that the positions came from.
+        grouped: Whether each tile is several files whose names say that they are one place.
         cache: The pictures that were read last.
     """
 
@@ -55,6 +56,7 @@ class Scan:
     angles: Floats
     notes: tuple[str, ...] = ()
     layout_file: Path | None = None
+    grouped: bool = False
     cache: Cache[Pixels] = field(default_factory=partial(Cache, _CACHE_BYTES), repr=False)
 
     @cached_property
@@ -87,7 +89,7 @@ def open_scan(
     if not isinstance(source, str | os.PathLike | Iterable):
         raise InputTypeError(f"the tiles must be a folder, or a list of paths or arrays, not {source!r}")
     given: list[Any] = [source] if isinstance(source, str | os.PathLike) else list(source)
-    notes: list[str] = []
+    notes, grouped = list[str](), False
     if given and all(isinstance(item, str | os.PathLike) for item in given):
         paths = [Path(item).absolute() for item in given]  # a cluster's workers have other working folders
         fiji = paths[0] / "TileConfiguration.txt"
@@ -100,6 +102,7 @@ def open_scan(
         )
         files = [file for path in paths for file in listed(path)]
         tiles, cells = from_files(files, axes, least_tiles if group and not by_row else np.inf, notes)
+        grouped = sum(len(tile.files) for tile in tiles) == len(files) > len(tiles) and bool(notes)
     else:
         tiles, cells = [as_image(item, f"tile {index}", axes) for index, item in enumerate(given)], None
     check_alike(tiles)
@@ -110,7 +113,7 @@ def open_scan(
         tiles = [_with_pixel_size(tile, pixel_size) for tile in tiles]
     cache = Cache[Pixels](_CACHE_BYTES)
     tiles = [by_planes(with_nodata(tile, nodata), cache) for tile in tiles]
-    scan = Scan(tiles, None, True, np.zeros(len(tiles)), tuple(notes), cache=cache)
+    scan = Scan(tiles, None, True, np.zeros(len(tiles)), tuple(notes), grouped=grouped, cache=cache)
     if isinstance(positions, str | os.PathLike):
         places = read_positions(Path(positions)).of(tiles, micrometres(tiles[0]), pixel_size is not None)
         return replace(

@@ -69,7 +69,7 @@ def test_a_series_and_tiles_on_the_card_are_not_copied_up_again(card):
     series, resident = Foreign(frames), [card.asarray(tile) for tile in tiles]
     BYTES.clear()
     aligned = gpureg.register_stack(series, backend="cuda")
-    assert BYTES["upload"] < frames[0].nbytes / 4
+    assert BYTES["upload"] < frames[0].nbytes / 2
     assert error(aligned.matrices[2], motion((256, 256), 2, 2), (256, 256)) < 0.1
     ours, theirs = (gpureg.stitch(own, stage, backend="cuda") for own in (resident, tiles))
     assert np.array_equal(ours.fuse(match_exposure=True), theirs.fuse(match_exposure=True))

@@ -195,9 +195,3 @@ def test_bad_input_is_an_error_that_names_the_cause(name):
     with pytest.raises(kind, match=words) as raised:
         gpureg.register(**{"fixed": IMAGE, "moving": IMAGE} | arguments)
     assert isinstance(raised.value, gpureg.GpuregError)
-
-
-def test_a_search_that_cannot_fit_in_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("gpureg.memory.total_memory", lambda: 2**29)
-    with pytest.raises(MemoryError, match="so small an image"):
-        gpureg.register(IMAGE, np.tile(IMAGE, (70, 70)))

@@ -112,15 +112,13 @@ def test_masks_and_starts_are_shared_or_given_for_each_pair():
     assert [result.transform([0, 0]).round().tolist() for result in shared] == [[50, -50]] * 2
 
 
-def test_bad_pairs_do_not_stop_the_others(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpureg.memory.total_memory", lambda: 2**29)
+def test_bad_pairs_do_not_stop_the_others(tmp_path):
     bad = {
         "does not exist": tmp_path / "absent.png",
         "constant": np.ones((50, 50)),
         "no pixel left": np.full((50, 50), np.nan),
         "both must be 2D": texture((20, 20, 20)),
         "real numbers": None,
-        "so small an image": np.tile(FIXED, (50, 50)),
     }
     *failed, last = gpureg.register_many(FIXED, [*bad.values(), MOVING[0]])
     assert error(last.transform.matrix, TRUTHS[0], FIXED.shape) < 0.1
