@@ -14,6 +14,7 @@ from gpureg.alignment.regions import regions_of_interest
 from gpureg.alignment.trace import Trace
 from gpureg.arrays import Flags, Floats
 from gpureg.backends.protocol import Backend
+from gpureg.errors import InputError
 from gpureg.geometry.grids import Grids
 from gpureg.geometry.matrices import project
 from gpureg.geometry.models import Model
@@ -131,6 +132,14 @@ def first_answers(images: Sequence[ImagePair], options: Options, trace: Trace | 
         _rivals(hypotheses, len(pairs)),
     )
     return list(map(Answer, *columns))
+
+
+def another_answer(pair: ImagePair, options: Options) -> Answer | None:
+    """The answer for other images or another start; None if nothing is left of them to match."""
+    try:
+        return first_answers([pair], options)[0]
+    except InputError:
+        return None
 
 
 def pair_set(images: Sequence[ImagePair], options: Options) -> tuple[PairSet, Flags]:

@@ -18,6 +18,7 @@ _PIXELS, _SAMPLES, _KEPT = (64, 128), (1500, 8000), (16, 6)  # on the coarse lev
 _ROTATIONS = 72
 _OFFSETS = 3.0 * np.array([(x, y) for x in range(-2, 3) for y in range(-2, 3) if abs(x * y) < 4])  # pixels
 _ASCENT = CoordinateAscent(radius=1.5, steps=8)
+_LEAST_INFORMATION = 0.1  # nats; unrelated images share about so much
 _BASIN = 3.0  # pixels
 
 
@@ -43,4 +44,6 @@ def match_intensities(pair: PairSet, answer: Floats) -> tuple[Floats, float]:
             [given, found.distinct(pair, kept, _BASIN * coarse.level.resolutions * scales)], axis=1
         )
         found = objective.ascend(starts, _ASCENT, weighted=True).candidates
-    return found.best[0], float(found.scores.max() / max(found.scores[0, 0], 1e-9))
+    # Not weighted by their overlaps: the answer's may be small and right.
+    own, best = fine.measure(Candidates.unscored(np.array([[found.matrices[0, 0], found.best[0]]]))).values[0]
+    return found.best[0], float(best / max(own, _LEAST_INFORMATION))

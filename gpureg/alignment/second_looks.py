@@ -11,35 +11,27 @@ import numpy as np
 from scipy import ndimage
 
 from gpureg.alignment import verdict
-from gpureg.alignment.answers import Answer, ImagePair, Options, first_answers, pair_set
+from gpureg.alignment.answers import Answer, ImagePair, Options, another_answer, first_answers, pair_set
 from gpureg.alignment.frame import find_frame
 from gpureg.alignment.intensities import match_intensities
 from gpureg.alignment.lattice import compare_periods
 from gpureg.alignment.limits import NO_LIMITS, Limits
 from gpureg.alignment.pictures import Picture, pictures
 from gpureg.alignment.spots import Spots, find_spots, is_sparse, match_patterns
+from gpureg.alignment.stated import where_geometry_says
 from gpureg.alignment.trace import Trace
 from gpureg.alignment.vast import is_vast, locate
 from gpureg.arrays import Flags, Floats
-from gpureg.errors import InputError
 from gpureg.geometry.grid import Grid
 from gpureg.geometry.matrices import carrying, project
 from gpureg.imaging.grey import Grey
 from gpureg.imaging.matched import Matched
 from gpureg.lazy.boxes import shape_of
-from gpureg.recipe import Recipe
 
 # The most pixels of the pictures that each look works on.
-_FRAME_PIXELS, _SPOT_PIXELS, _LATTICE_PIXELS, _PIECE_PIXELS, _GLANCE_PIXELS = (
-    2**19,
-    2**22,
-    2**19,
-    2**17,
-    2**13,
-)
+_FRAME_PIXELS = _LATTICE_PIXELS = 2**19
+_SPOT_PIXELS, _PIECE_PIXELS, _GLANCE_PIXELS = 2**22, 2**17, 2**13
 _FAINT_SUPPORT = 0.3  # of the blocks; between sensors that share so little, many blocks match nowhere
-_STATED_ANGLE = 10.0  # degrees, and
-_STATED_SHIFT = 0.15  # of the overlap's side, by which stated geometry is usually off, at most
 
 
 def align_pairs(pairs: Sequence[ImagePair], options: Options, trace: Trace) -> list[Answer]:
@@ -71,7 +63,7 @@ def _looked_over(pair: ImagePair, answer: Answer, options: Options, has_spots: b
     if answer.ratio > 0:
         bare, answer = _without_the_frame(pair, answer, options)
         pair, has_spots = bare, has_spots or (bare is not pair and _have_spots([bare], options)[0])
-    answer = _where_geometry_says(pair, answer, options)
+    answer = where_geometry_says(pair, answer, options)
     if not any(options.recipe):
         answer = _as_spots(pair, answer, options) if has_spots else answer
         answer = _among_periods(pair, answer, options)
@@ -82,19 +74,11 @@ def _looked_over(pair: ImagePair, answer: Answer, options: Options, has_spots: b
         flipped = pair._replace(
             start=pair.start @ carrying(flip, *[pair.fixed.grid.centre] * 2), guided=False
         )
-        other = _again(flipped, options) or answer
+        other = another_answer(flipped, options) or answer
         other = _looked_over(flipped, other, options._replace(mirror=False), has_spots)
         if other.reliable or answer.reason == verdict.MIRRORED:
             return other._replace(notes=(*other.notes, "the images are mirror images of each other"))
     return answer
-
-
-def _again(pair: ImagePair, options: Options) -> Answer | None:
-    """The answer for other images or another start; None if nothing is left of them to match."""
-    try:
-        return first_answers([pair], options)[0]
-    except InputError:
-        return None
 
 
 def _middle(grey: Grey) -> Grey:
@@ -102,10 +86,6 @@ def _middle(grey: Grey) -> Grey:
     half = round(_SPOT_PIXELS ** (1 / grey.grid.ndim)) // 2
     box = tuple(slice(max(n // 2 - half, 0), min(n // 2 + half + 1, n)) for n in grey.grid.shape)
     return grey if shape_of(box) == grey.grid.shape else grey.cropped(box)
-
-
-def _held(grey: Grey) -> Matched:
-    return Matched(grey, grey.grid)
 
 
 def _without_the_frame(pair: ImagePair, answer: Answer, options: Options) -> tuple[ImagePair, Answer]:
@@ -129,8 +109,8 @@ def _without_the_frame(pair: ImagePair, answer: Answer, options: Options) -> tup
     if not frame.everything.any() or (frame.is_still and answer.reliable and not frame.certain.any()):
         return pair, answer
     fixed, bare = (own.source_without(frame.everything) for own in both)
-    without = pair._replace(fixed=_held(fixed), moving=_held(bare._replace(grid=moving.grid)))
-    other = _again(without, options)
+    without = pair._replace(fixed=Matched.held(fixed), moving=Matched.held(bare._replace(grid=moving.grid)))
+    other = another_answer(without, options)
     if other is None or (not other.reliable and frame.is_still and answer.reliable):
         return pair, answer
     if other.reason.startswith(verdict.MISFITS) and is_unmoved:  # a bend leaves some parts in place
@@ -154,64 +134,6 @@ def _keeps_the_frame(matrix: Floats, grid: Grid) -> bool:
     still = np.abs(project(matrix, middle[None])[0] - middle) < 0.01 * grid.size + 1
     is_square = np.abs(matrix[:-1, :-1] - np.rint(matrix[:-1, :-1])).max() < 0.03
     return bool(still.all() or (still.any() and is_square))
-
-
-def _where_geometry_says(pair: ImagePair, answer: Answer, options: Options) -> Answer:
-    """Search the overlap that georeferencing, headers or the user's start state, however small it is.
-
-    That is done where the global search is in doubt, or would move a map far.
-    """
-    fixed, moving = pair.fixed.grid, pair.moving.grid
-    is_map, is_volume = fixed.is_map and moving.is_map, fixed.ndim == 3 and fixed.unit == "mm"
-    is_far = answer.distance(pair.start, pair) > _STATED_SHIFT * answer.side
-    if not (is_map or is_volume or pair.guided) or (answer.reliable and not (is_map and is_far)):
-        return answer
-    if (not is_far and answer.reason.startswith(verdict.MISFITS)) or answer.reason == verdict.MIRRORED:
-        return answer
-    parts = [
-        _overlap(pair.fixed.grey, moving, np.linalg.inv(pair.start)),
-        _overlap(pair.moving.grey, fixed, pair.start),
-    ]
-    if parts[0] is None or parts[1] is None:
-        return answer
-    greys = [_without_collar(own, options) if is_map else own for own in parts if own]
-    side = min(own.grid.volume for own in greys) ** (1 / fixed.ndim)
-    own = options.limits
-    limits = Limits(
-        shift=own.shift or _STATED_SHIFT * side,
-        angle=min(own.angle or 360, _STATED_ANGLE),
-        scale=own.scale or 1.25,
-    )
-    near = _again(
-        ImagePair(_held(greys[0]), _held(greys[1]), pair.start, True, pair.seed),
-        options._replace(limits=limits),
-    )
-    if near is None or not (near.reliable or near.ratio > verdict.AS_GOOD * answer.ratio):
-        decisive = answer.ratio > verdict.DECISIVE or not answer.reliable
-        return answer if decisive else answer.doubted(verdict.AGAINST_THE_MAP)
-    if not near.reliable and not is_far:
-        return answer
-    return near._replace(notes=answer.notes)
-
-
-def _overlap(grey: Grey, other: Grid, from_other: Floats) -> Grey | None:
-    """The box of an image that another is stated to cover, with room to move."""
-    corners, size = project(grey.grid.to_pixels @ from_other, other.corners), grey.grid.size
-    low, high = corners.min(axis=0).clip(0, size), (corners.max(axis=0) + 1).clip(0, size)
-    if (high - low < np.minimum(size, 16)).any():
-        return None
-    room = _STATED_SHIFT / 2 * (high - low).prod() ** (1 / len(size))
-    start, stop = ((own).clip(0, size).astype(int)[::-1].tolist() for own in (low - room, high + room))
-    return grey.cropped(tuple(map(slice, start, stop)))
-
-
-def _without_collar(grey: Grey, options: Options) -> Grey:
-    """A map without the zeros that reach its border, which are no-data even if it does not say so."""
-    (picture,) = pictures([grey], _SPOT_PIXELS, options.backend)
-    zeros = picture.values == 0
-    labels = ndimage.label(np.pad(zeros, 1, constant_values=True))[0]
-    collar = (labels == 1)[(slice(1, -1),) * zeros.ndim]
-    return picture.source_without(ndimage.maximum_filter(collar, 3)) if collar.any() else grey
 
 
 def _as_spots(pair: ImagePair, answer: Answer, options: Options) -> Answer:
@@ -281,8 +203,8 @@ def _by_intensities(pair: ImagePair, answer: Answer, options: Options) -> Answer
     if gain < verdict.INTENSITY_GAIN:
         return answer
     matrix, same = np.linalg.inv(matrix) if swapped else matrix, verdict.SAME_ANSWER * answer.side
-    limits = Limits(shift=same, angle=_STATED_ANGLE, scale=1.15)
-    near = _again(pair._replace(start=matrix, guided=True), options._replace(limits=limits))
+    limits = Limits(shift=same, angle=10, scale=1.15)
+    near = another_answer(pair._replace(start=matrix, guided=True), options._replace(limits=limits))
     matrix = near.matrix if near and near.distance(matrix, pair) < same else matrix  # edges are more precise
     return answer._replace(matrix=matrix, reason=verdict.BY_INTENSITIES)
 
@@ -292,17 +214,11 @@ def _with_other_pieces(pair: ImagePair, answer: Answer, options: Options) -> Ans
     if not answer.reliable or len(answer.unexplained) == 0:
         return answer
     fixed, moving = pictures([pair.fixed.grey, pair.moving.grey], _PIECE_PIXELS, options.backend)
-    rest = ImagePair(
-        _held(fixed.as_grey(_near(fixed, answer))), _held(moving.as_grey()), answer.matrix, seed=pair.seed
-    )
-    other = _again(
-        rest,
-        options._replace(
-            recipe=Recipe(),
-            limits=NO_LIMITS,
-            quick=answer.support < _FAINT_SUPPORT,
-            model=replace(options.model, scales=False, shears=False, perspective=False),
-        ),
+    rest = Matched.held(fixed.as_grey(_near(fixed, answer))), Matched.held(moving.as_grey())
+    model = replace(options.model, scales=False, shears=False, perspective=False)
+    other = another_answer(
+        ImagePair(*rest, answer.matrix, seed=pair.seed),
+        Options(model, options.backend, quick=answer.support < _FAINT_SUPPORT),
     )
     if other is None or not (other.reliable or other.reason.startswith(verdict.MISFITS)):
         return answer

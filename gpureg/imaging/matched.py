@@ -34,6 +34,11 @@ class Matched(NamedTuple):
     grid: Grid
     large: LargeImage | None = None
 
+    @classmethod
+    def held(cls, grey: Grey) -> "Matched":
+        """Grey values that are all there is of an image."""
+        return cls(grey, grey.grid)
+
 
 def matched_pair(
     images: tuple[Image, Image], masks: tuple[Image | None, Image | None], channel: int | str | None,
